@@ -1,0 +1,66 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import tseslint from 'typescript-eslint';
+
+const LAYERS = ['provider', 'runtime', 'kube', 'service', 'cli', 'testing', 'providers', 'bin'];
+const MAY_IMPORT = {
+  provider: [],
+  runtime: [],
+  kube: ['runtime'],
+  service: ['provider', 'runtime', 'kube'],
+  cli: ['provider', 'runtime', 'kube', 'service'],
+  testing: ['provider', 'runtime', 'kube', 'service'],
+};
+
+const forbid = (files, regex, message) => ({
+  files,
+  rules: { 'no-restricted-imports': ['error', { patterns: [{ regex, message }] }] },
+});
+
+const layerRules = Object.entries(MAY_IMPORT).map(([layer, allowed]) => {
+  const others = LAYERS.filter((other) => other !== layer && !allowed.includes(other));
+  return forbid(
+    [`src/${layer}/**`],
+    `^kube-ccm|^(\\.\\./)+((${others.join('|')})/|index\\.js)`,
+    `${layer}/ may import ${allowed.join(', ') || 'no other layer'}.`,
+  );
+});
+
+export default defineConfig(
+  { ignores: ['**/dist/'] },
+  js.configs.recommended,
+  tseslint.configs.recommended,
+  { rules: { 'no-undef': 'off' } },
+  {
+    files: ['src/**/*.ts'],
+    extends: [tseslint.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      // An async method without await is the plain way to meet a Promise-returning contract.
+      '@typescript-eslint/require-await': 'off',
+    },
+  },
+  { files: ['test/**'], rules: { '@typescript-eslint/no-explicit-any': 'off' } },
+  layerRules,
+  forbid(
+    ['src/providers/**'],
+    `^(\\.\\./)+(${[...LAYERS, 'aws', 'haproxy'].join('|')})/`,
+    'A provider imports only what an outside author could: the package index.',
+  ),
+  {
+    files: ['src/**'],
+    ignores: ['src/cli/**', 'src/bin/**'],
+    rules: {
+      'no-console': 'error',
+      'no-restricted-properties': [
+        'error',
+        ...['exit', 'exitCode', 'on', 'once', 'stdout'].map((property) => ({
+          object: 'process',
+          property,
+          message: 'Only cli/ has process-wide effects.',
+        })),
+      ],
+    },
+  },
+);

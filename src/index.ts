@@ -1,0 +1,14 @@
+export { annotation } from './provider/annotation-schemas.js';
+export type {
+  CloudProvider,
+  LoadBalancerNode,
+  LoadBalancerRequest,
+  Logger,
+  ProviderContext,
+  Service,
+  ServiceRequest,
+} from './provider/contract.js';
+export { ImplementedElsewhereError, InvalidServiceError, RetryAfterError } from './provider/errors.js';
+export { defaultLoadBalancerName, healthCheck, nodeAddress } from './provider/helpers.js';
+export { parseAnnotations } from './provider/parse-annotations.js';
+export { sourceRanges } from './provider/source-ranges.js';

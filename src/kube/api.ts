@@ -1,0 +1,79 @@
+export interface Resource {
+  /** Empty for the core group. */
+  readonly group: string;
+  readonly version: string;
+  readonly plural: string;
+}
+
+export interface ApiRequest {
+  /** A patch is always a strategic merge patch. */
+  readonly verb: 'get' | 'list' | 'create' | 'update' | 'patch';
+  readonly resource: Resource;
+  readonly namespace?: string;
+  readonly name?: string;
+  readonly subresource?: string;
+  readonly query?: Readonly<Record<string, string>>;
+  readonly body?: unknown;
+  readonly signal?: AbortSignal;
+  /** For one attempt, from sending to the last byte. */
+  readonly timeoutMs?: number;
+  /** Passes the client's rate limit and never waits behind another request. For Lease renewals. */
+  readonly urgent?: boolean;
+  /** Runs after any waiting, just before each attempt is sent. What it throws fails the request. */
+  readonly beforeSend?: () => void;
+}
+
+export interface WatchRequest {
+  readonly resource: Resource;
+  readonly namespace?: string;
+  readonly query?: Readonly<Record<string, string>>;
+  readonly resourceVersion: string;
+  readonly signal: AbortSignal;
+}
+
+/** An object as JSON gives it: timestamps are strings. */
+export interface KubeObject {
+  metadata: { name: string; namespace?: string; uid: string; resourceVersion: string };
+}
+
+export interface WatchEvent {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  readonly object: KubeObject;
+}
+
+/** The API server, real or in memory. */
+export interface KubeApi {
+  /** Gives the parsed response. A refusal rejects with ApiError; any other error leaves the outcome unknown. */
+  request(request: ApiRequest): Promise<unknown>;
+  /**
+   * One watch. Resolves when the server ends it or the signal aborts. Rejects when it is refused, breaks,
+   * goes silent or carries an error, which becomes an ApiError.
+   */
+  watch(request: WatchRequest, onEvent: (event: WatchEvent) => void): Promise<void>;
+}
+
+export class ApiError extends Error {
+  override readonly name = 'ApiError';
+
+  constructor(
+    message: string,
+    readonly status: number,
+    /** `fields` are those that a 422 blames. */
+    readonly details: { readonly fields?: readonly string[]; readonly retryAfterMs?: number } = {},
+  ) {
+    super(message);
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+export const SERVICES: Resource = { group: '', version: 'v1', plural: 'services' };
+export const NODES: Resource = { group: '', version: 'v1', plural: 'nodes' };
+export const EVENTS: Resource = { group: '', version: 'v1', plural: 'events' };
+export const ENDPOINT_SLICES: Resource = {
+  group: 'discovery.k8s.io',
+  version: 'v1',
+  plural: 'endpointslices',
+};

@@ -1,0 +1,102 @@
+import { z } from 'zod';
+
+type TextSchema<Output> = z.ZodType<Output, string>;
+
+const BOOLEANS = new Map([
+  ['1', true],
+  ['t', true],
+  ['true', true],
+  ['0', false],
+  ['f', false],
+  ['false', false],
+]);
+
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+const DURATION = /^(?:\d+(?:\.\d+)?(?:ms|s|m|h))+$/;
+const DURATION_PART = /([\d.]+)([a-z]+)/g;
+
+/** `read` answers undefined for text that it does not accept. */
+function fromText<Output>(complaint: string, read: (text: string) => Output | undefined): TextSchema<Output> {
+  return z.string().transform((text, context) => {
+    const value = read(text.trim());
+    if (value !== undefined) return value;
+    context.addIssue({ code: 'custom', message: complaint });
+    return z.NEVER;
+  });
+}
+
+function items(text: string): string[] {
+  return text
+    .split(/[,\n]/)
+    .map((item) => item.trim())
+    .filter((item) => item !== '');
+}
+
+function describeBounds(min: number | undefined, max: number | undefined, unit = ''): string {
+  if (min !== undefined && max !== undefined) return ` from ${min}${unit} to ${max}${unit}`;
+  if (min !== undefined) return ` of at least ${min}${unit}`;
+  return max === undefined ? '' : ` of at most ${max}${unit}`;
+}
+
+function within(value: number, min = -Infinity, max = Infinity): number | undefined {
+  return Number.isSafeInteger(value) && value >= min && value <= max ? value : undefined;
+}
+
+function readDuration(text: string): number {
+  if (text === '0') return 0;
+  if (!DURATION.test(text)) return NaN;
+  let total = 0;
+  for (const [, amount, unit] of text.matchAll(DURATION_PART)) {
+    total += Number(amount) * (UNIT_MS[unit ?? ''] ?? NaN);
+  }
+  return Math.round(total);
+}
+
+function list(): TextSchema<string[]>;
+function list<Item>(item: TextSchema<Item>): TextSchema<Item[]>;
+function list(item: TextSchema<unknown> = z.string()): TextSchema<unknown[]> {
+  return z.string().transform(items).pipe(z.array(item));
+}
+
+/** Zod schemas for what annotations hold. All ignore surrounding spaces; words match in any letter case. */
+export const annotation = {
+  /** As Go spells them: true, t, 1, false, f, 0. */
+  boolean(): TextSchema<boolean> {
+    return fromText('is not a boolean; write true or false', (text) => BOOLEANS.get(text.toLowerCase()));
+  },
+
+  integer({ min, max }: { min?: number; max?: number } = {}): TextSchema<number> {
+    return fromText(`is not a whole number${describeBounds(min, max)}`, (text) =>
+      /^[+-]?\d+$/.test(text) ? within(Number(text), min, max) : undefined,
+    );
+  },
+
+  /** Such as 500ms, 30s or 1h30m. Gives milliseconds. */
+  duration({ minMs, maxMs }: { minMs?: number; maxMs?: number } = {}): TextSchema<number> {
+    const [min, max] = [minMs, maxMs].map((bound) => (bound === undefined ? undefined : bound / 1000));
+    return fromText(`is not a duration${describeBounds(min, max, 's')}; write it like 300s or 5m`, (text) =>
+      within(readDuration(text.toLowerCase().replace(/\s+(?=[a-z])|(?<=[a-z])\s+/g, '')), minMs, maxMs),
+    );
+  },
+
+  /** Items separated by commas or line breaks, each read with `item` if one is given. */
+  list,
+
+  /** `k=v,k2`. A key alone has the empty value, and a value may hold further equals signs. */
+  map(): TextSchema<Record<string, string>> {
+    return fromText('is not a list of pairs; write it like key=value,other=value', (text) => {
+      const pairs = items(text).map((item): [string, string] => {
+        const [key = '', ...rest] = item.split('=');
+        return [key.trim(), rest.join('=').trim()];
+      });
+      return pairs.some(([key]) => key === '') ? undefined : Object.fromEntries(pairs);
+    });
+  },
+
+  /** Gives the word as it is spelt in `words`. */
+  enum<const Word extends string>(words: readonly Word[]): TextSchema<Word> {
+    return fromText(`is not one of ${words.join(', ')}`, (text) =>
+      words.find((word) => word.toLowerCase() === text.toLowerCase()),
+    );
+  },
+};

@@ -1,0 +1,100 @@
+import type {
+  V1EndpointSlice,
+  V1LoadBalancerStatus,
+  V1ObjectMeta,
+  V1Service,
+  V1ServiceSpec,
+} from '@kubernetes/client-node';
+
+/**
+ * What the controller asks of a cloud. It never makes two calls for one Service name at once;
+ * calls for different Services do run side by side.
+ */
+export interface CloudProvider {
+  readonly name: string;
+  /** Create or correct the load balancer. Idempotent. Each ingress IP may carry ipMode 'VIP' or 'Proxy'. */
+  ensureLoadBalancer(request: LoadBalancerRequest): Promise<V1LoadBalancerStatus>;
+  /**
+   * Remove all that ensure may have made, even if it failed half way or never ran. Idempotent.
+   * The Service may have another type or invalid annotations by now, so find things by its UID.
+   */
+  ensureLoadBalancerDeleted(request: ServiceRequest): Promise<void>;
+  /** Only the backends changed since an ensure that succeeded. Without it, ensure is called. */
+  updateLoadBalancer?(request: LoadBalancerRequest): Promise<void>;
+  /** On the leader, after the caches are filled and before any other call. If it throws, the run ends. */
+  initialize?(context: ProviderContext): Promise<void>;
+  /** After the last call has settled. Called only if this replica started work. */
+  close?(): Promise<void>;
+  /**
+   * Narrows the nodes of one Service. A label edit syncs only the Services whose set it changes.
+   * The answer must depend on the Service and the node alone.
+   */
+  nodeFilter?(service: Service): ((node: LoadBalancerNode) => boolean) | undefined;
+  /** For pod targets. A provider without this method causes no EndpointSlice watch and needs no right to one. */
+  wantsEndpointSlices?(service: Service): boolean;
+  /**
+   * What ensure would change, a line each, for --dry-run. Changes nothing.
+   * A dry run calls neither initialize nor close.
+   */
+  planLoadBalancer?(request: LoadBalancerRequest): Promise<readonly string[]>;
+}
+
+/** A Service as the API server stores it. Each call gets a copy of its own. */
+export type Service = V1Service & {
+  metadata: V1ObjectMeta & { namespace: string; name: string; uid: string };
+  spec: V1ServiceSpec;
+};
+
+export interface LoadBalancerNode {
+  readonly name: string;
+  /** Empty until the node has been given one. */
+  readonly providerID: string;
+  readonly labels: Readonly<Record<string, string>>;
+  readonly addresses: readonly { readonly type: string; readonly address: string }[];
+}
+
+interface LogMethod {
+  (fields: object, message?: string): void;
+  (message: string): void;
+}
+
+/** The part of a pino logger that is used. */
+export interface Logger {
+  debug: LogMethod;
+  info: LogMethod;
+  warn: LogMethod;
+  error: LogMethod;
+  child(bindings: Record<string, unknown>): Logger;
+}
+
+interface Context {
+  readonly clusterName: string;
+  /** For a call: its deadline passed, or the controller must stop. For initialize: the controller stops. */
+  readonly signal: AbortSignal;
+  readonly log: Logger;
+}
+
+export interface ProviderContext extends Context {
+  /** The Services that this controller serves or has yet to clean up after, as they are now. */
+  services(): readonly Service[];
+  /** Asks for another ensure of one Service, or of all. A backoff or retry-after is waited out first. */
+  resync(service?: Service): void;
+}
+
+export interface ServiceRequest extends Context {
+  readonly service: Service;
+  /** Records an Event on the Service. Never blocks or throws. */
+  readonly events: {
+    normal(reason: string, message: string): void;
+    warning(reason: string, message: string): void;
+  };
+}
+
+export interface LoadBalancerRequest extends ServiceRequest {
+  /** Sorted by name, frozen, and shared between calls: the same array means the same nodes. */
+  readonly nodes: readonly LoadBalancerNode[];
+  /** Sorted by name. Undefined unless wantsEndpointSlices returned true for this Service. */
+  readonly endpointSlices: readonly V1EndpointSlice[] | undefined;
+  /** Sets annotations on the Service, or removes those given as null. Stored at once; causes no new sync. */
+  annotate(patch: Record<string, string | null>): Promise<void>;
+}

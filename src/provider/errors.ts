@@ -1,0 +1,23 @@
+/** Not ready, or rate limited: the controller waits exactly that long and emits no Warning. */
+export class RetryAfterError extends Error {
+  override readonly name = 'RetryAfterError';
+  readonly code = 'KUBE_CCM_RETRY_AFTER';
+  readonly afterMs: number;
+
+  constructor(message: string, options: { afterMs: number; cause?: unknown }) {
+    super(message, options);
+    this.afterMs = options.afterMs;
+  }
+}
+
+/** The user must edit the Service: there is no retry before an edit or a resync. */
+export class InvalidServiceError extends Error {
+  override readonly name = 'InvalidServiceError';
+  readonly code = 'KUBE_CCM_INVALID_SERVICE';
+}
+
+/** Another controller serves this Service: its status is left alone. */
+export class ImplementedElsewhereError extends Error {
+  override readonly name = 'ImplementedElsewhereError';
+  readonly code = 'KUBE_CCM_IMPLEMENTED_ELSEWHERE';
+}

@@ -1,0 +1,43 @@
+export type CancelTimer = () => void;
+
+/** All waiting goes through a clock, so that tests can run hours in milliseconds. */
+export interface Clock {
+  /** Milliseconds that never run backwards. Only differences mean anything. */
+  now(): number;
+  /** Wall time, for timestamps that others read. */
+  date(): Date;
+  after(ms: number, callback: () => void): CancelTimer;
+}
+
+// setTimeout fires at once when asked to wait longer than this.
+const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => performance.now(),
+  date: () => new Date(),
+  after(ms, callback) {
+    const timer = setTimeout(callback, Math.min(Math.max(Math.ceil(ms), 0), LONGEST_TIMEOUT_MS));
+    return () => clearTimeout(timer);
+  },
+};
+
+/** Resolves after `ms`, or as soon as the signal aborts. Never rejects. */
+export function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const finish = (): void => {
+      cancel();
+      signal?.removeEventListener('abort', finish);
+      resolve();
+    };
+    const cancel = clock.after(ms, finish);
+    signal?.addEventListener('abort', finish);
+  });
+}
+
+export function untilAborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal.aborted) resolve();
+    else signal.addEventListener('abort', () => resolve(), { once: true });
+  });
+}
