@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { type Clock, sleep, systemClock } from '../runtime/clock.js';
+import { messageOf } from '../runtime/error-text.js';
 import type { Leadership, Term } from '../runtime/leadership.js';
 import type { Log } from '../runtime/log.js';
 import type { KubeApi } from './api.js';
@@ -29,8 +30,6 @@ interface Claim {
 export function newIdentity(): string {
   return `${hostname()}_${randomUUID()}`;
 }
-
-const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 /**
  * Leader election on a Lease, by the same rules as client-go. It does not fence: a call that was sent

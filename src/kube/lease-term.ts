@@ -8,7 +8,7 @@ export class LeaseLostError extends Error {
 /** A term that ends by itself unless it is extended in time. Once lost, it stays lost. */
 export class LeaseTerm implements Term {
   private readonly loss = new AbortController();
-  readonly lost = this.loss.signal;
+  readonly lost: AbortSignal = this.loss.signal;
   private validUntil = Infinity;
   private cancelTimer: CancelTimer | undefined;
 

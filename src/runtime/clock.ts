@@ -41,3 +41,25 @@ export function untilAborted(signal: AbortSignal): Promise<void> {
     else signal.addEventListener('abort', () => resolve(), { once: true });
   });
 }
+
+/** Waits for `work`, but no longer than `ms`. Answers whether it finished. */
+export async function finishesWithin(clock: Clock, ms: number, work: Promise<unknown>): Promise<boolean> {
+  const finished = new AbortController();
+  const stopWaiting = (): void => finished.abort();
+  work.then(stopWaiting, stopWaiting);
+  await sleep(clock, ms, finished.signal);
+  return finished.signal.aborted;
+}
+
+/** A controller that also aborts with any of `signals`. Aborting it lets go of them. */
+export function childAbort(...signals: AbortSignal[]): AbortController {
+  const child = new AbortController();
+  for (const signal of signals) {
+    const follow = (): void => child.abort(signal.reason);
+    if (signal.aborted) follow();
+    if (child.signal.aborted) break;
+    signal.addEventListener('abort', follow);
+    child.signal.addEventListener('abort', () => signal.removeEventListener('abort', follow));
+  }
+  return child;
+}

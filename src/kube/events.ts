@@ -1,0 +1,152 @@
+import { randomBytes } from 'node:crypto';
+import { type Clock, sleep } from '../runtime/clock.js';
+import { messageOf, publishable } from '../runtime/error-text.js';
+import type { Log } from '../runtime/log.js';
+import { ApiError, type ApiRequest, EVENTS, hasStatus, type KubeApi } from './api.js';
+
+export interface ObjectReference {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly namespace: string;
+  readonly name: string;
+  readonly uid: string;
+}
+
+export interface Occurrence {
+  readonly type: 'Normal' | 'Warning';
+  readonly reason: string;
+  readonly message: string;
+  /** Drop it if the same has been recorded before. */
+  readonly onlyIfNew?: boolean;
+}
+
+export interface EventRecorderOptions {
+  readonly api: KubeApi;
+  readonly component: string;
+  readonly clock: Clock;
+  readonly log: Log;
+  /** Ends all sending. */
+  readonly signal: AbortSignal;
+  readonly beforeSend: () => void;
+  readonly onDrop: () => void;
+}
+
+/** One Event object, which stands for all repeats of an occurrence. */
+interface Series extends Occurrence {
+  readonly object: ObjectReference;
+  readonly name: string;
+  readonly firstAt: Date;
+  lastAt: Date;
+  count: number;
+  isStored: boolean;
+  failures: number;
+}
+
+const MAX_SERIES = 4096;
+const MAX_PENDING = 10_000;
+const MAX_FAILURES = 3;
+const RETRY_MS = 2000;
+const REPEAT_LOG_MS = 60_000;
+
+const timestamp = (date: Date): string => `${date.toISOString().slice(0, 19)}Z`;
+
+/** Sends Events in the background and one at a time, so that they take little from the work they report. */
+export class EventRecorder {
+  private readonly recent = new Map<string, Series>();
+  private readonly pending = new Map<string, Series>();
+  private readonly namePrefix = randomBytes(2).toString('hex');
+  private serial = 0;
+  private sending: Promise<void> | undefined;
+  private loggedAt = -Infinity;
+
+  constructor(private readonly options: EventRecorderOptions) {}
+
+  /** Never blocks or throws. */
+  record(object: ObjectReference, occurrence: Occurrence): void {
+    const reason = publishable(messageOf(occurrence.reason)).slice(0, 128);
+    const message = publishable(messageOf(occurrence.message));
+    const key = `${object.uid} ${occurrence.type} ${reason} ${message}`;
+    const known = this.pending.get(key) ?? this.recent.get(key);
+    if (known && occurrence.onlyIfNew) return;
+    if (this.pending.size >= MAX_PENDING && !this.pending.has(key)) return this.options.onDrop();
+    const series = known ?? this.newSeries(object, { type: occurrence.type, reason, message });
+    series.count++;
+    series.lastAt = this.options.clock.date();
+    this.recent.delete(key);
+    this.recent.set(key, series);
+    if (this.recent.size > MAX_SERIES) this.recent.delete(this.recent.keys().next().value as string);
+    this.pending.set(key, series);
+    this.sending ??= Promise.resolve().then(() => this.sendAll());
+  }
+
+  get backlog(): number {
+    return this.pending.size + (this.sending ? 1 : 0);
+  }
+
+  async flushed(): Promise<void> {
+    await this.sending;
+  }
+
+  private newSeries(object: ObjectReference, occurrence: Occurrence): Series {
+    const now = this.options.clock.date();
+    // Names sort in order of recording, which timestamps of whole seconds cannot show.
+    const serial = (this.serial++ % 0x100000).toString(16).padStart(5, '0');
+    const name = `${object.name}.${now.getTime().toString(16)}${serial}${this.namePrefix}`;
+    return { ...occurrence, object, name, firstAt: now, lastAt: now, count: 0, isStored: false, failures: 0 };
+  }
+
+  private async sendAll(): Promise<void> {
+    const { signal, clock, onDrop } = this.options;
+    for (const [key, series] of this.pending) {
+      this.pending.delete(key);
+      if (signal.aborted) continue;
+      try {
+        await this.send(series);
+        series.failures = 0;
+      } catch (error) {
+        if (signal.aborted) continue;
+        this.report(error);
+        const isFinal = error instanceof ApiError && error.status < 500 && error.status !== 429;
+        if (isFinal || ++series.failures >= MAX_FAILURES) onDrop();
+        else this.pending.set(key, series);
+        if (!isFinal) await sleep(clock, RETRY_MS, signal);
+      }
+    }
+    this.sending = undefined;
+  }
+
+  private async send(series: Series): Promise<void> {
+    const { api, component, signal, beforeSend } = this.options;
+    const { object, name, type, reason, message, count } = series;
+    const request = (rest: Pick<ApiRequest, 'verb' | 'name' | 'body'>): Promise<unknown> =>
+      api.request({ ...rest, resource: EVENTS, namespace: object.namespace, signal, beforeSend });
+    const progress = { count, lastTimestamp: timestamp(series.lastAt) };
+    try {
+      if (series.isStored) return void (await request({ verb: 'patch', name, body: progress }));
+    } catch (error) {
+      // The server drops Events after an hour.
+      if (!hasStatus(error, 404)) throw error;
+    }
+    const body = {
+      metadata: { name, namespace: object.namespace },
+      involvedObject: object,
+      source: { component },
+      reportingComponent: component,
+      firstTimestamp: timestamp(series.firstAt),
+      ...{ type, reason, message, ...progress },
+    };
+    await request({ verb: 'create', body }).catch((error: unknown) => {
+      if (!hasStatus(error, 409)) throw error;
+    });
+    series.isStored = true;
+  }
+
+  private report(error: unknown): void {
+    const { log, clock } = this.options;
+    // A namespace that is being deleted takes no new Events.
+    const isExpected = hasStatus(error, 404) || messageOf(error).includes('being terminated');
+    const isQuiet = isExpected || clock.now() - this.loggedAt < REPEAT_LOG_MS;
+    if (!isQuiet) this.loggedAt = clock.now();
+    log[isQuiet ? 'debug' : 'warn']({ err: error }, 'Could not record an Event');
+  }
+}

@@ -1,0 +1,59 @@
+const LIMIT = 1024;
+
+const SECRETS: readonly [RegExp, string][] = [
+  [/(:\/\/)[^\s/@]+@/g, '$1[redacted]@'],
+  [/\b(Bearer|Basic) (?=[a-z]*[\d.~+/=_A-Z-])[\w.~+/=-]{8,}/g, '$1 [redacted]'],
+  [/([?&][\w-]{0,40}(?:token|key|secret|password|signature|credential)=)[^\s&"']+/gi, '$1[redacted]'],
+];
+
+function rawMessage(error: unknown): string {
+  if (typeof error !== 'object' || error === null) return String(error);
+  const { message, errors, code, name } = error as Record<string, unknown>;
+  if (typeof message === 'string' && message !== '') return message;
+  // A connection that fails on every address of a host gives an AggregateError with no message.
+  if (Array.isArray(errors) && errors[0] instanceof Error) return errors[0].message;
+  // Other fields are left out: the errors of HTTP clients hold their request, credentials included.
+  return [code, name].find((text) => typeof text === 'string') ?? 'an object without a message';
+}
+
+/** Never throws, whatever was thrown. */
+export function messageOf(error: unknown): string {
+  try {
+    return rawMessage(error);
+  } catch {
+    return 'a value that cannot be printed';
+  }
+}
+
+/** The error, then its cause, and so on. Ends at a cycle or at a getter that throws. */
+export function causeChain(error: unknown): unknown[] {
+  const chain = [error];
+  try {
+    for (let link = error; chain.length < 20; chain.push(link)) {
+      link = (link as { cause?: unknown } | undefined)?.cause;
+      if (link === undefined || link === null || chain.includes(link)) break;
+    }
+  } catch {
+    // The chain so far will do.
+  }
+  return chain;
+}
+
+/** Others' text must not add lines or terminal codes to our output. */
+export function oneLine(text: string): string {
+  return text.replace(/\p{Cc}[\p{Cc} ]*/gu, ' ').trim();
+}
+
+/** Fit for a log, an Event or a status: one bounded line, without the usual shapes of credentials. */
+export function publishable(text: string): string {
+  const line = oneLine(text.slice(0, 4 * LIMIT));
+  const clean = SECRETS.reduce((rest, [pattern, mask]) => rest.replace(pattern, mask), line);
+  // The round trip mends half a surrogate pair, which the API server would store as other text than was sent.
+  return Buffer.from(clean.length > LIMIT ? `${clean.slice(0, LIMIT - 1)}…` : clean).toString();
+}
+
+/** The messages along the cause chain, each once. */
+export function describeError(error: unknown): string {
+  const messages = causeChain(error).map(messageOf);
+  return publishable(messages.reduce((text, next) => (text.includes(next) ? text : `${text}: ${next}`)));
+}

@@ -1,0 +1,55 @@
+import type { CancelTimer, Clock } from './clock.js';
+
+const MAX_GROWTH = 16;
+
+/**
+ * Gathers a burst of changes into one. A lone change waits `quietMs`. While windows follow each other
+ * closely, the silence that closes one doubles, until it spans the gaps of the burst.
+ */
+export class SettleWindow {
+  private growth = 1;
+  private openedAt = 0;
+  private touchedAt = 0;
+  private closedAt = -Infinity;
+  private cancel: CancelTimer | undefined;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly limits: { readonly quietMs: number; maxOpenMs(): number },
+    private readonly onClose: () => void,
+  ) {}
+
+  get isOpen(): boolean {
+    return this.cancel !== undefined;
+  }
+
+  touch(): void {
+    this.touchedAt = this.clock.now();
+    if (this.isOpen) return;
+    const followsClosely = this.touchedAt - this.closedAt < this.limits.quietMs * MAX_GROWTH;
+    this.growth = followsClosely ? Math.min(this.growth * 2, MAX_GROWTH) : 1;
+    this.openedAt = this.touchedAt;
+    this.cancel = this.clock.after(this.remainingMs(), () => this.check());
+  }
+
+  stop(): void {
+    this.cancel?.();
+    this.cancel = undefined;
+  }
+
+  private remainingMs(): number {
+    const quietAt = this.touchedAt + this.limits.quietMs * this.growth;
+    return Math.min(quietAt, this.openedAt + this.limits.maxOpenMs()) - this.clock.now();
+  }
+
+  private check(): void {
+    const remainingMs = this.remainingMs();
+    if (remainingMs > 0) {
+      this.cancel = this.clock.after(remainingMs, () => this.check());
+      return;
+    }
+    this.cancel = undefined;
+    this.closedAt = this.clock.now();
+    this.onClose();
+  }
+}
