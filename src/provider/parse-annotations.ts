@@ -37,7 +37,8 @@ export function parseAnnotations<Output>(
 ): Output {
   const known = Object.keys(schema.shape);
   const values = new Map<string, string>();
-  for (const [key, value] of Object.entries(service.metadata.annotations ?? {})) {
+  const { annotations = {} } = service.metadata;
+  for (const [key, value] of Object.entries(annotations)) {
     if (!key.toLowerCase().startsWith(prefix.toLowerCase())) continue;
     const typed = key.slice(prefix.length);
     const name = known.find((candidate) => candidate.toLowerCase() === typed.toLowerCase());
@@ -47,9 +48,12 @@ export function parseAnnotations<Output>(
       events?.warning('UnknownAnnotation', `annotation ${key} is unknown and has no effect${hint}`);
     } else if (value.length > VALUE_LIMIT) {
       throw new InvalidServiceError(`annotation ${key} is longer than ${VALUE_LIMIT} characters`);
-    } else if (typed === name || !values.has(name)) {
-      values.set(name, value.trim());
-    }
+    } else values.set(name, value.trim());
+  }
+  // The exact spelling outranks others. The conformance cases also learn the names from these reads.
+  for (const name of known) {
+    const exact = annotations[prefix + name];
+    if (typeof exact === 'string') values.set(name, exact.trim());
   }
   const result = schema.safeParse(Object.fromEntries(values));
   if (result.success) return result.data;

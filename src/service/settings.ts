@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { describeIssues } from '../runtime/validation.js';
 import type { NodePredicate } from './node-predicates.js';
 
 /** Everything that can be tuned. All of it is optional. */
@@ -17,7 +18,7 @@ export interface ControllerTuning {
   readonly nodeSettleMs?: number;
   /** While node changes keep coming, the wait grows up to this. Default 10 seconds. */
   readonly maxNodeSettleMs?: number;
-  /** On stopping, how long running calls may go on before their signals abort. Default 20 seconds. */
+  /** On stopping, how long running calls may go on before their signals abort. Default 10 seconds. */
   readonly drainTimeoutMs?: number;
   /** A node must pass all of these too. A change in their answer starts a sync. */
   readonly nodePredicates?: readonly NodePredicate[];
@@ -45,7 +46,7 @@ const schema = z
     resyncPeriodMs: milliseconds(0).default(1_800_000),
     nodeSettleMs: milliseconds(0).default(50),
     maxNodeSettleMs: milliseconds(0).default(10_000),
-    drainTimeoutMs: milliseconds(0).default(20_000),
+    drainTimeoutMs: milliseconds(0).default(10_000),
     nodePredicates: z
       .array(z.custom<NodePredicate>((value) => typeof value === 'function', 'expected a function'))
       .default([]),
@@ -62,12 +63,6 @@ const schema = z
     path: ['claimUnclassed'],
     message: 'is false and loadBalancerClasses is empty, so no Service would be served',
   });
-
-export function describeIssues(error: z.ZodError): string {
-  return error.issues
-    .map(({ path, message }) => (path.length > 0 ? `${z.core.toDotPath(path)}: ${message}` : message))
-    .join('; ');
-}
 
 export function parseSettings(input: ControllerTuning & { readonly clusterName: string }): Settings {
   const result = schema.safeParse(input);

@@ -1,0 +1,35 @@
+import { isDeepStrictEqual } from 'node:util';
+import { CLAIM_ANNOTATION } from './ownership.js';
+import type { StoredService } from './stored.js';
+
+/** All that a user says through a Service. Status and finalizers are not part of it. */
+export interface Intent {
+  readonly spec: StoredService['spec'];
+  readonly labels: Readonly<Record<string, string>>;
+  readonly annotations: Readonly<Record<string, string>>;
+  readonly isDeleted: boolean;
+}
+
+export function intentOf({ spec, metadata }: StoredService): Intent {
+  const annotations = { ...metadata.annotations };
+  delete annotations[CLAIM_ANNOTATION];
+  return {
+    spec,
+    labels: metadata.labels ?? {},
+    annotations,
+    isDeleted: metadata.deletionTimestamp !== undefined,
+  };
+}
+
+export function isSameIntent(first: Intent, second: Intent): boolean {
+  return first === second || isDeepStrictEqual(first, second);
+}
+
+/** The annotations after a provider's patch, in which null removes. */
+export function annotated(
+  annotations: Intent['annotations'] | undefined,
+  patch: Readonly<Record<string, string | null>>,
+): Record<string, string> {
+  const entries = Object.entries({ ...annotations, ...patch }).filter(([, value]) => value !== null);
+  return Object.fromEntries(entries) as Record<string, string>;
+}
