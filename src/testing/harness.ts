@@ -1,0 +1,188 @@
+import { setImmediate as nextTurn, setTimeout as delay } from 'node:timers/promises';
+import type { V1LoadBalancerIngress } from '@kubernetes/client-node';
+import { Registry } from 'prom-client';
+import { EVENTS, SERVICES } from '../kube/api.js';
+import type { CloudProvider, Logger, Service } from '../provider/contract.js';
+import { checkProvider } from '../service/check-provider.js';
+import { ServiceEngine } from '../service/engine.js';
+import { readyCondition } from '../service/patches.js';
+import { type ControllerTuning, parseSettings } from '../service/settings.js';
+import { type StoredService, toService } from '../service/stored.js';
+import { Applier, locate, type Manifest } from './apply.js';
+import type { RecordedEvent } from './builders.js';
+import { MemoryCluster } from './memory-cluster.js';
+import { silentLog } from './silent-log.js';
+import { VirtualClock } from './virtual-clock.js';
+
+export interface HarnessOptions extends Omit<
+  ControllerTuning,
+  'nodeSettleMs' | 'maxNodeSettleMs' | 'drainTimeoutMs'
+> {
+  readonly provider: CloudProvider;
+  /** Default `kubernetes`. */
+  readonly clusterName?: string;
+  /** Default: silent. */
+  readonly log?: Logger;
+  /** Real time after which `settle` gives up. Default 3 seconds. */
+  readonly settleTimeoutMs?: number;
+}
+
+/** The Service itself, its name in the namespace `default`, or `namespace/name`. */
+type ServiceName = string | Manifest;
+
+/** The real controller on a cluster in memory. Its time stands still until `advance`. */
+export interface Harness {
+  /** Creates or edits Services, Nodes and EndpointSlices, like kubectl apply. */
+  apply(...objects: Manifest[]): void;
+  /** A Service stays until its finalizers are off. */
+  delete(...objects: Manifest[]): void;
+  /** Waits until nothing more will happen unless time passes. If that takes too long, it says what is busy. */
+  settle(): Promise<void>;
+  /** Lets time pass for retries, deadlines and re-checks. A call that takes over a real second counts as hung. */
+  advance(ms: number): Promise<void>;
+  /** Stops the controller, aborting its calls, and starts one that remembers nothing. */
+  restart(options?: { readonly provider?: CloudProvider; whileDown?(): void }): Promise<void>;
+  stop(): Promise<void>;
+  /** Undefined once it is gone. */
+  service(name: ServiceName): Service | undefined;
+  ingress(name: ServiceName): V1LoadBalancerIngress[];
+  /** Its LoadBalancerReady condition. */
+  condition(name: ServiceName): { status: string; reason: string; message: string } | undefined;
+  /** Oldest first. Without a name, those of all Services. */
+  events(name?: ServiceName): (RecordedEvent & { readonly count: number })[];
+  /** The sum of the series of that name that have these labels. Throws if there is no such metric. */
+  metric(name: string, labels?: Readonly<Record<string, string>>): Promise<number>;
+}
+
+type StoredEvent = RecordedEvent & { count: number; involvedObject: { namespace: string; name: string } };
+
+const PATIENCE_MS = 1000;
+const EAGER_TURNS = 20;
+
+function placeOf(service: ServiceName): { namespace?: string; name: string } {
+  if (typeof service !== 'string') return locate({ ...service, kind: 'Service' }).place;
+  const [name = '', namespace = 'default'] = service.split('/').reverse();
+  return { namespace, name };
+}
+
+async function readMetric(
+  registry: Registry,
+  name: string,
+  labels: Readonly<Record<string, string>>,
+): Promise<number> {
+  const metric =
+    registry.getSingleMetric(name) ?? registry.getSingleMetric(name.replace(/_(count|sum|bucket)$/, ''));
+  if (!metric) throw new Error(`there is no metric named ${name}`);
+  const values: { value: number; labels: Record<string, unknown>; metricName?: string }[] = (
+    await metric.get()
+  ).values;
+  return values
+    .filter((series) => (series.metricName ?? name) === name)
+    .filter((series) =>
+      Object.entries(labels).every(([label, value]) => String(series.labels[label]) === value),
+    )
+    .reduce((sum, { value }) => sum + value, 0);
+}
+
+/** Resolves once the provider is initialized. It holds no timer or socket, so only the provider may need `stop`. */
+export async function startHarness(options: HarnessOptions): Promise<Harness> {
+  const {
+    provider: firstProvider,
+    clusterName = 'kubernetes',
+    log = silentLog,
+    settleTimeoutMs = 3000,
+    ...tuning
+  } = options;
+  const settings = parseSettings({ ...tuning, clusterName, nodeSettleMs: 0, drainTimeoutMs: 0 });
+  const clock = new VirtualClock();
+  const api = new MemoryCluster(clock);
+  const applier = new Applier(api);
+  const registry = new Registry();
+  let provider = firstProvider;
+  let run: { engine: ServiceEngine; stop: AbortController; end?: { error?: unknown } };
+
+  /** Gives what is still busy when the time is up, or at once if that is just `hung`. */
+  async function waitUntilIdle(timeoutMs: number, hung = ''): Promise<string> {
+    const deadline = performance.now() + timeoutMs;
+    for (let turn = 0; ; turn++) {
+      await (turn < EAGER_TURNS ? nextTurn() : delay(1));
+      const fired = clock.step();
+      if (fired) turn = 0;
+      if (run.end && 'error' in run.end) throw run.end.error;
+      const busy = run.end
+        ? ''
+        : run.engine.busyWith().join(', ') || (run.stop.signal.aborted ? "the provider's close" : '');
+      if ((!fired && (busy === '' || busy === hung)) || performance.now() > deadline) return busy;
+    }
+  }
+
+  async function settle(): Promise<void> {
+    const busy = await waitUntilIdle(settleTimeoutMs);
+    if (busy !== '')
+      throw new Error(`the controller did not settle in ${settleTimeoutMs} ms; it is busy with ${busy}`);
+  }
+
+  function start(): Promise<void> {
+    const engine = new ServiceEngine({
+      api,
+      provider: checkProvider(provider),
+      settings,
+      log,
+      registry,
+      clock,
+    });
+    const started: typeof run = (run = { engine, stop: new AbortController() });
+    engine.run({ signal: started.stop.signal }).then(
+      () => (started.end = {}),
+      (error: unknown) => (started.end = { error }),
+    );
+    return settle();
+  }
+
+  function stop(): Promise<void> {
+    run.stop.abort();
+    return settle();
+  }
+
+  const stored = (name: ServiceName): StoredService | undefined => api.get(SERVICES, placeOf(name));
+
+  await start();
+  return {
+    apply: (...objects) => objects.forEach((object) => applier.apply(object)),
+    delete: (...objects) => objects.map(locate).forEach(({ resource, place }) => api.delete(resource, place)),
+    settle,
+    async advance(ms) {
+      const until = clock.now() + ms;
+      let hung = await waitUntilIdle(PATIENCE_MS);
+      while (clock.step(until)) hung = await waitUntilIdle(PATIENCE_MS, hung);
+    },
+    async restart(next = {}) {
+      await stop();
+      next.whileDown?.();
+      provider = next.provider ?? provider;
+      await start();
+    },
+    stop,
+    service(name) {
+      const service = stored(name);
+      return service && toService(service);
+    },
+    ingress: (name) => stored(name)?.status?.loadBalancer?.ingress ?? [],
+    condition(name) {
+      const service = stored(name);
+      const condition = service && readyCondition(service);
+      return condition && { status: condition.status, reason: condition.reason, message: condition.message };
+    },
+    events(name) {
+      const place = name === undefined ? undefined : placeOf(name);
+      return api
+        .list<StoredEvent>(EVENTS)
+        .filter(
+          ({ involvedObject: about }) =>
+            !place || (about.name === place.name && about.namespace === place.namespace),
+        )
+        .map(({ type, reason, message, count }) => ({ type, reason, message, count }));
+    },
+    metric: (name, labels = {}) => readMetric(registry, name, labels),
+  };
+}

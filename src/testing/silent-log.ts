@@ -1,0 +1,11 @@
+import type { Logger } from '../provider/contract.js';
+
+const ignore = (): void => undefined;
+
+export const silentLog: Logger = {
+  debug: ignore,
+  info: ignore,
+  warn: ignore,
+  error: ignore,
+  child: () => silentLog,
+};
