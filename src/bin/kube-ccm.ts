@@ -1,0 +1,27 @@
+#!/usr/bin/env node
+import { runCommand } from '../cli/command.js';
+import type { ManagerOptions } from '../cli/options.js';
+import { UsageError } from '../cli/usage-error.js';
+import { quote } from '../provider/text.js';
+
+// Each is loaded only when chosen.
+const PROVIDERS: Record<string, ManagerOptions['createProvider']> = {
+  haproxy: async ({ cloudConfig, log, registry }) =>
+    (await import('../providers/haproxy/index.js')).createHaproxyProvider({ cloudConfig, log, registry }),
+  fake: async ({ cloudConfig }) => (await import('./fake.js')).createFakeProvider(cloudConfig),
+};
+
+const providerNames = Object.keys(PROVIDERS);
+
+await runCommand({
+  name: 'kube-ccm',
+  providerNames,
+  chooseProvider(typed) {
+    const name = providerNames.find((known) => known === typed.toLowerCase());
+    const createProvider = name && PROVIDERS[name];
+    if (createProvider) return createProvider;
+    const problem =
+      typed === '' ? '--cloud-provider is required' : `--cloud-provider: ${quote(typed)} is unknown`;
+    throw new UsageError(`${problem}; choose one of ${providerNames.join(', ')}`);
+  },
+});

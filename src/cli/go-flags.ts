@@ -1,0 +1,90 @@
+import type { FlagTable } from './flag-parser.js';
+import { boolean, duration, type FlagType, integer, string } from './flag-types.js';
+
+function all(type: FlagType<unknown>, names: readonly string[], help = ''): FlagTable {
+  return Object.fromEntries(names.map((name) => [name, { type, help }]));
+}
+
+/** Flags of Go managers that mean nothing here. They are accepted, so that a manifest keeps working. */
+export const IGNORED_FLAGS: FlagTable = {
+  ...all(boolean, [
+    'add-dir-header',
+    'allocate-node-cidrs',
+    'allow-untagged-cloud',
+    'alsologtostderr',
+    'authentication-skip-lookup',
+    'authentication-tolerate-lookup-failure',
+    'configure-cloud-routes',
+    'contention-profiling',
+    'disable-http2-serving',
+    'log-json-split-stream',
+    'log-text-split-stream',
+    'logtostderr',
+    'one-output',
+    'permit-address-sharing',
+    'permit-port-sharing',
+    'profiling',
+    'skip-headers',
+    'skip-log-headers',
+  ]),
+  ...all(duration, [
+    'controller-start-interval',
+    'log-flush-frequency',
+    'min-resync-period',
+    'node-monitor-period',
+    'node-status-update-frequency',
+    'node-sync-period',
+    'route-reconciliation-period',
+  ]),
+  ...all(integer(), [
+    'concurrent-node-syncs',
+    'http2-max-streams-per-connection',
+    'log-file-max-size',
+    'port',
+    'webhook-secure-port',
+  ]),
+  ...all(string, [
+    'address',
+    'allow-metric-labels',
+    'allow-metric-labels-manifest',
+    'cert-dir',
+    'cidr-allocator-type',
+    'cluster-cidr',
+    'disabled-metrics',
+    'emulated-version',
+    'external-cloud-volume-plugin',
+    'feature-gates',
+    'kube-api-content-type',
+    'log-backtrace-at',
+    'log-dir',
+    'log-file',
+    'log-json-info-buffer-size',
+    'log-text-info-buffer-size',
+    'show-hidden-metrics-for-version',
+    'stderrthreshold',
+    'vmodule',
+    'webhook-bind-address',
+    'webhook-cert-dir',
+    'webhook-tls-cert-file',
+    'webhook-tls-private-key-file',
+    'webhooks',
+  ]),
+};
+
+/** Security settings that cannot be honoured. Going on without them would mislead the operator. */
+export const REFUSED_FLAGS: FlagTable = {
+  ...all(string, ['tls-sni-cert-key'], 'one certificate serves all names; give it with --tls-cert-file'),
+  ...all(string, ['tls-curve-preferences'], 'the key exchanges are those of Node.js; remove the flag'),
+  ...all(
+    string,
+    [
+      'requestheader-allowed-names',
+      'requestheader-client-ca-file',
+      'requestheader-extra-headers-prefix',
+      'requestheader-group-headers',
+      'requestheader-uid-headers',
+      'requestheader-username-headers',
+    ],
+    'there is no authentication through a front proxy; remove the flag, and scrape with a token or a client certificate',
+  ),
+};

@@ -1,0 +1,67 @@
+import type { KubeConfig } from '@kubernetes/client-node';
+import type { Registry } from 'prom-client';
+import type { CloudProvider, Logger } from '../provider/contract.js';
+
+interface ValueByType {
+  string: string;
+  boolean: boolean;
+  integer: number;
+  /** Milliseconds. */
+  duration: number;
+  list: readonly string[];
+}
+
+/** A flag of the author's own. A duration is typed like 1m30s; its value and default are milliseconds. */
+export type FlagDefinition = {
+  [Type in keyof ValueByType]: {
+    readonly type: Type;
+    readonly description: string;
+    readonly default?: ValueByType[Type];
+  };
+}[keyof ValueByType];
+
+export type FlagDefinitions = Readonly<Record<string, FlagDefinition>>;
+
+type FlagValues<Definitions extends FlagDefinitions> = {
+  readonly [Name in keyof Definitions]:
+    | ValueByType[Definitions[Name]['type']]
+    | (Definitions[Name] extends { default: unknown } ? never : undefined);
+};
+
+/** What a provider is made from. */
+export interface ManagerContext<Definitions extends FlagDefinitions = FlagDefinitions> {
+  /** The text of the --cloud-config file. */
+  readonly cloudConfig: string | undefined;
+  readonly kubeConfig: KubeConfig;
+  readonly log: Logger;
+  /** What is registered here is served on /metrics. */
+  readonly registry: Registry;
+  /** The values of the author's own flags. */
+  readonly flags: FlagValues<Definitions>;
+}
+
+export interface ControllerContext<
+  Definitions extends FlagDefinitions = FlagDefinitions,
+> extends ManagerContext<Definitions> {
+  readonly clusterName: string;
+  /** Aborts when the manager stops or loses its Lease. */
+  readonly signal: AbortSignal;
+  /** Ask before each write: unlike the signal, it is right at once when a paused process resumes. */
+  readonly isLeader: () => boolean;
+}
+
+export interface ManagerOptions<Definitions extends FlagDefinitions = FlagDefinitions> {
+  /** The binary's name, for --help and messages. */
+  readonly name: string;
+  /** For --version. Default: the version of kube-ccm. */
+  readonly version?: string;
+  /** Flags of your own, by name without the dashes. */
+  readonly flags?: Definitions;
+  /** Runs on standbys and in dry runs too, so leave cloud calls to the provider's `initialize`. */
+  readonly createProvider: (context: ManagerContext<Definitions>) => CloudProvider | Promise<CloudProvider>;
+  /**
+   * Further controllers, by the name that --controllers and a migration file use. Each runs on the leader
+   * only, and the Lease is kept until it returns. If one rejects, the manager stops and exits with 1.
+   */
+  readonly controllers?: Readonly<Record<string, (context: ControllerContext<Definitions>) => Promise<void>>>;
+}

@@ -1,0 +1,32 @@
+import { z } from 'zod';
+import { canonicalAddress } from './address-pool.js';
+import { LONGEST_TIMEOUT_MS } from './config.js';
+
+export const ALGORITHMS = ['roundrobin', 'leastconn', 'source'] as const;
+export const PROXY_PROTOCOLS = ['none', 'v1', 'v2'] as const;
+
+const port = z.int().min(1).max(65_535);
+const address = z.string().refine((text) => canonicalAddress(text) === text);
+const timeout = z.int().min(1).max(LONGEST_TIMEOUT_MS);
+
+/** All that HAProxy is told about one Service. The state file stores it as it is. */
+export const balancerSchema = z.object({
+  uid: z.string(),
+  /** namespace/name */
+  name: z.string(),
+  /** At most one of each family. */
+  addresses: z.array(address).min(1).max(2),
+  ports: z.array(z.object({ port, nodePort: port })),
+  nodes: z.array(z.object({ name: z.string(), address })),
+  healthCheck: z.object({ policy: z.enum(['Cluster', 'Local']), port }),
+  sourceRanges: z.array(z.string().regex(/^[\da-f.:]+\/\d{1,3}$/)),
+  algorithm: z.enum(ALGORITHMS),
+  proxyProtocol: z.enum(PROXY_PROTOCOLS),
+  connectTimeoutMs: timeout,
+  idleTimeoutMs: timeout,
+});
+
+export type Balancer = z.output<typeof balancerSchema>;
+
+/** By the UID of their Service. */
+export type Balancers = ReadonlyMap<string, Balancer>;

@@ -1,0 +1,99 @@
+import { isAbsolute, resolve } from 'node:path';
+import { CORE_SCHEMA, load, YAMLException } from 'js-yaml';
+import { z } from 'zod';
+import { annotation } from '../../index.js';
+import { parsePool } from './address-pool.js';
+
+const SIZE_LIMIT = 1 << 20;
+// A socket's path holds 107 bytes, and the longest name in the directory takes 12 of them.
+const DIRECTORY_LIMIT = 95;
+export const LONGEST_TIMEOUT_MS = 24 * 24 * 3_600_000;
+
+const EXAMPLE = '{ addressPools: [192.0.2.0/28], stateDirectory: /var/lib/kube-ccm }';
+
+const expected = (what: string): { error: (issue: { input?: unknown }) => string } => ({
+  error: ({ input }) => (input === undefined || input === null ? `is required: ${what}` : `must be ${what}`),
+});
+
+const pool = z.string(expected('a CIDR, a range or an address')).transform((text, context) => {
+  const parsed = parsePool(text);
+  if (typeof parsed !== 'string') return parsed;
+  context.addIssue({ code: 'custom', message: `${JSON.stringify(text.slice(0, 100))} ${parsed}` });
+  return z.NEVER;
+});
+
+const asText = z.union([z.string(), z.number()], expected('a single value')).transform(String);
+
+const schema = z.strictObject({
+  addressPools: z.preprocess(
+    (value) => (typeof value === 'string' ? value.split(',') : value),
+    z.array(pool, expected('a list such as [192.0.2.0/28]')).min(1, 'needs at least one pool'),
+  ),
+  stateDirectory: z
+    .string(expected('the path of a directory'))
+    .trim()
+    .refine((path) => path !== '' && !path.startsWith('~'), 'must be a path, written without ~')
+    .transform((path) => resolve(path))
+    .refine(
+      (path) => Buffer.byteLength(path) <= DIRECTORY_LIMIT,
+      `is longer than ${DIRECTORY_LIMIT} bytes, which leaves no room for the sockets in it`,
+    ),
+  executable: z
+    .string(expected('the name or path of a program'))
+    .trim()
+    .min(1, 'must not be empty')
+    // HAProxy runs in the state directory, where a relative path would mean something else.
+    .transform((path) => (path.includes('/') && !isAbsolute(path) ? resolve(path) : path))
+    .default('haproxy'),
+  nodeHealthPort: asText.pipe(annotation.integer({ min: 1, max: 65_535 })).optional(),
+  healthCheckInterval: asText.pipe(annotation.duration({ minMs: 100, maxMs: 3_600_000 })).default(2000),
+  drainTimeout: asText.pipe(annotation.duration({ maxMs: LONGEST_TIMEOUT_MS })).default(0),
+});
+
+/** Durations are in milliseconds. */
+export type Config = z.output<typeof schema>;
+
+const KEYS = Object.keys(schema.shape);
+const fold = (key: string): string => key.toLowerCase().replace(/[\s_-]/g, '');
+
+function invalid(problem: string): Error {
+  return new Error(`bad HAProxy provider configuration: ${problem}`);
+}
+
+function describeIssue(issue: z.core.$ZodIssue): string {
+  return issue.code === 'unrecognized_keys'
+    ? `unknown key ${issue.keys.slice(0, 5).join(', ')} (the keys are ${KEYS.join(', ')})`
+    : `${z.core.toDotPath(issue.path)} ${issue.message}`;
+}
+
+/** Keys match in any letter case, and one without a value counts as absent. */
+function withKnownKeys(input: object): Record<string, unknown> {
+  const entries = new Map<string, unknown>();
+  for (const [typed, value] of Object.entries(input)) {
+    const key = KEYS.find((candidate) => fold(candidate) === fold(typed)) ?? typed;
+    if (entries.has(key)) throw invalid(`${key} is given twice`);
+    entries.set(key, value ?? undefined);
+  }
+  return Object.fromEntries(entries);
+}
+
+export function parseConfig(input: unknown): Config {
+  if (typeof input !== 'object' || input === null || Array.isArray(input)) {
+    throw invalid(`--cloud-config must name a YAML file with at least ${EXAMPLE}`);
+  }
+  const result = schema.safeParse(withKnownKeys(input));
+  if (!result.success) throw invalid(result.error.issues.slice(0, 5).map(describeIssue).join('; '));
+  return result.data;
+}
+
+export function parseConfigText(text = ''): Config {
+  if (text.length > SIZE_LIMIT) throw invalid('the file is larger than 1 MiB');
+  try {
+    return parseConfig(load(text.replaceAll('\u00a0', ' '), { schema: CORE_SCHEMA }));
+  } catch (error) {
+    if (!(error instanceof YAMLException)) throw error;
+    // The exception's own message quotes the file, which may be another provider's and hold a secret.
+    const line = (error.mark as YAMLException['mark'] | undefined)?.line;
+    throw invalid(`it is not valid YAML: ${error.reason}${line === undefined ? '' : ` on line ${line + 1}`}`);
+  }
+}

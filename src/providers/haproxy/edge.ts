@@ -1,0 +1,98 @@
+import { isDeepStrictEqual } from 'node:util';
+import { RetryAfterError } from '../../index.js';
+import type { Balancer, Balancers } from './balancer.js';
+import { bindProblem } from './bind-probe.js';
+import { ChangeQueue, type Failures } from './change-queue.js';
+import type { Loader } from './loader.js';
+import { listenersOf, socketOf } from './render.js';
+
+const BURST_RETRY_MS = 1000;
+
+function untilAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason as Error);
+    signal.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+    if (signal.aborted) abort();
+  });
+}
+
+function newListeners(wanted: Balancer, current: Balancer | undefined): ReturnType<typeof listenersOf> {
+  const taken = new Set((current ? listenersOf(current) : []).map(({ name }) => socketOf(name)));
+  return listenersOf(wanted).filter(({ name }) => !taken.has(socketOf(name)));
+}
+
+/** Turns calls about one Service each into loads of the one configuration that all of them share. */
+export class Edge {
+  private readonly queue: ChangeQueue;
+  /** Services whose change failed with no call waiting to hear of it. Their next call waits. */
+  private readonly unheard = new Set<string>();
+
+  constructor(
+    private readonly loader: Loader,
+    private readonly resync: (uid: string) => void,
+  ) {
+    this.queue = new ChangeQueue((changes) => loader.apply(changes));
+  }
+
+  get balancers(): Balancers {
+    return this.loader.balancers;
+  }
+
+  get isBusy(): boolean {
+    return this.queue.isBusy;
+  }
+
+  isChanging(uid: string): boolean {
+    return this.queue.pending(uid) !== undefined;
+  }
+
+  /** Starts or reloads HAProxy unless it runs every balancer already. */
+  async load(): Promise<void> {
+    await this.queue.flush();
+  }
+
+  drain(): Promise<void> {
+    return this.queue.drain();
+  }
+
+  /**
+   * Returns once HAProxy runs this balancer, or none for undefined. In a burst a call does not wait,
+   * because a batch could then hold no more Services than the controller syncs at a time.
+   */
+  async set(uid: string, wanted: Balancer | undefined, signal: AbortSignal): Promise<void> {
+    const current = this.balancers.get(uid);
+    const pending = this.queue.pending(uid);
+    const mustWait = this.unheard.delete(uid) || this.loader.isLeftOut(uid);
+    if (!pending && !mustWait && isDeepStrictEqual(current, wanted) && (await this.isUp())) return;
+    if (!pending && wanted) {
+      const problem = await bindProblem(newListeners(wanted, current));
+      if (problem) throw problem;
+    }
+    signal.throwIfAborted();
+
+    const done =
+      pending && isDeepStrictEqual(pending.balancer, wanted) ? pending.done : this.queue.add(uid, wanted);
+    if (mustWait || !this.queue.inBurst) {
+      const failure = (await untilAborted(done, signal)).get(uid);
+      if (failure) throw failure;
+      return;
+    }
+    if (done !== pending?.done) void this.reportLater(uid, done);
+    // A Service that is in service stays ready while its nodes catch up.
+    if (current && isDeepStrictEqual({ ...current, nodes: [] }, { ...wanted, nodes: [] })) return;
+    throw new RetryAfterError('waiting for the next reload of HAProxy', { afterMs: BURST_RETRY_MS });
+  }
+
+  /** A batch under way checks on HAProxy itself, and would make it look absent for a moment. */
+  private async isUp(): Promise<boolean> {
+    return this.queue.isBusy ? this.loader.isLoaded : this.loader.stillRuns();
+  }
+
+  private async reportLater(uid: string, done: Promise<Failures>): Promise<void> {
+    const failures = await done.catch(() => undefined);
+    if (failures && !failures.has(uid)) return;
+    this.unheard.add(uid);
+    this.resync(uid);
+  }
+}

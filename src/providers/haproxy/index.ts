@@ -1,0 +1,1 @@
+export { createHaproxyProvider, type HaproxyProviderOptions } from './provider.js';

@@ -1,0 +1,38 @@
+import { Counter, Gauge } from 'prom-client';
+import type { Family } from './address-pool.js';
+
+/** The part of a prom-client registry that is used. */
+export interface MetricsRegistry {
+  registerMetric(metric: never): void;
+}
+
+export interface Metrics {
+  readonly countLoad: (kind: 'start' | 'reload', result: 'success' | 'error') => void;
+}
+
+/** `freeAddresses` is empty on a replica that does not lead. */
+export function createMetrics(
+  registry: MetricsRegistry | undefined,
+  freeAddresses: () => Iterable<[Family, number]>,
+): Metrics {
+  const loads = new Counter({
+    name: 'haproxy_provider_loads_total',
+    help: 'Starts and reloads of HAProxy.',
+    labelNames: ['kind', 'result'],
+    registers: [],
+  });
+  const free = new Gauge({
+    name: 'haproxy_provider_free_addresses',
+    help: 'Addresses in the pools that no Service holds.',
+    labelNames: ['family'],
+    registers: [],
+    collect(): void {
+      this.reset();
+      for (const [family, count] of freeAddresses()) this.set({ family }, count);
+    },
+  });
+  for (const kind of ['start', 'reload'])
+    for (const result of ['success', 'error']) loads.inc({ kind, result }, 0);
+  for (const metric of [loads, free]) registry?.registerMetric(metric as never);
+  return { countLoad: (kind, result) => loads.inc({ kind, result }) };
+}

@@ -1,0 +1,78 @@
+import { copyFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { z } from 'zod';
+import type { Logger } from '../../index.js';
+import { balancerSchema, type Balancer, type Balancers } from './balancer.js';
+import { FILES, readIfPresent, writeAtomically } from './files.js';
+
+const VERSION = 1;
+
+const versioned = z.object({ version: z.number() });
+const schema = z.object({
+  version: z.literal(VERSION),
+  clusterName: z.string(),
+  balancers: z.array(balancerSchema),
+});
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text.replace(/^\uFEFF/, ''));
+  } catch {
+    return undefined;
+  }
+}
+
+/** The balancers that HAProxy should run, kept so that it can be started before any Service is synced. */
+export class StateFile {
+  private readonly path: string;
+  private damaged = false;
+  private written: string | undefined;
+
+  constructor(
+    directory: string,
+    private readonly clusterName: string,
+  ) {
+    this.path = join(directory, FILES.state);
+  }
+
+  /** A lost or damaged file reads as empty. One that is sound but not ours to use is an error. */
+  async read(log: Logger): Promise<Balancers> {
+    const text = await readIfPresent(this.path);
+    if (text === undefined) return new Map();
+    const json = parseJson(text);
+    const version = versioned.safeParse(json).data?.version ?? VERSION;
+    if (version > VERSION) {
+      throw new Error(
+        `${this.path} has format version ${version}, and this release reads up to ${VERSION}; ` +
+          'upgrade kube-ccm, or delete the file to have it rebuilt from the cluster',
+      );
+    }
+    const state = schema.safeParse(json).data;
+    if (state === undefined) {
+      this.damaged = true;
+      log.warn(
+        { path: this.path },
+        "the state file is damaged; addresses are taken from the Services' status",
+      );
+      return new Map();
+    }
+    if (state.clusterName !== this.clusterName && state.balancers.length > 0) {
+      throw new Error(
+        `${this.path} belongs to cluster "${state.clusterName}", not "${this.clusterName}"; ` +
+          'give each cluster its own stateDirectory, or delete the file if the cluster was renamed',
+      );
+    }
+    return new Map(state.balancers.map((balancer) => [balancer.uid, balancer]));
+  }
+
+  async write(balancers: Iterable<Balancer>): Promise<void> {
+    const text = `${JSON.stringify({ version: VERSION, clusterName: this.clusterName, balancers: [...balancers] })}\n`;
+    if (text === this.written) return;
+    // The copy is a courtesy, and must not stand in the way of a sound file.
+    if (this.damaged) await copyFile(this.path, `${this.path}.damaged`).catch(() => undefined);
+    this.damaged = false;
+    this.written = undefined;
+    await writeAtomically(this.path, text);
+    this.written = text;
+  }
+}
