@@ -1,0 +1,13 @@
+import { beforeAll, describe } from 'vitest';
+import { scenarios } from '../scenarios/index.js';
+import { LEAST_RIGHTS, realBackend } from '../scenarios/real-backend.js';
+import { Rig } from '../scenarios/rig.js';
+import { lacksControlPlane } from '../support/binaries.js';
+import { useControlPlane } from '../support/use-control-plane.js';
+
+describe.skipIf(await lacksControlPlane())('on a real API server, with the least rights', () => {
+  const plane = useControlPlane();
+  const slices = { apiGroups: ['discovery.k8s.io'], resources: ['endpointslices'], verbs: ['list', 'watch'] };
+  beforeAll(() => plane.grant('controller', [...LEAST_RIGHTS, slices]));
+  scenarios(async () => new Rig(await realBackend(plane, plane.userKubeconfig('controller'))));
+});
