@@ -4,7 +4,10 @@ import { MemoryCluster } from '../../src/testing/memory-cluster.js';
 import { scenarios } from '../scenarios/index.js';
 import { Rig } from '../scenarios/rig.js';
 
-const place = (resource: Resource, name: string) => ({ name, namespace: resource === NODES ? undefined : 'default' });
+const place = (resource: Resource, name: string) => ({
+  name,
+  namespace: resource === NODES ? undefined : 'default',
+});
 
 scenarios(async () => {
   const api = new MemoryCluster(systemClock);

@@ -1,0 +1,68 @@
+import {
+  ApiError,
+  type ApiRequest,
+  type KubeApi,
+  type WatchEvent,
+  type WatchRequest,
+} from '../../src/kube/api.js';
+import { childAbort, sleep } from '../../src/runtime/clock.js';
+import type { World } from './world.js';
+
+export const MAX_LATENCY_MS = 200;
+const NEVER = new Promise<never>(() => {});
+
+/** The API server as one controller process meets it: slow, lossy, and with a lagging watch. */
+export class UnreliableApi implements KubeApi {
+  isCrashed = false;
+  private readonly watches = new Set<AbortController>();
+
+  constructor(private readonly world: World) {}
+
+  breakWatches() {
+    for (const watch of this.watches) watch.abort();
+  }
+
+  async request(request: ApiRequest) {
+    const { world } = this;
+    await this.travel();
+    const fate = world.random.chance(world.weather.apiFailures)
+      ? world.random.pick(['refused', 'lost', 'late'])
+      : 'fine';
+    const send = () => {
+      if (request.verb !== 'list') world.writes++;
+      return world.cluster.request(request);
+    };
+    if (fate === 'refused') throw new ApiError('the server is busy', 503);
+    if (fate === 'late') {
+      world.clock.after(world.random.next() * 5000, () => void send().catch(() => {}));
+      throw new Error('no answer in time');
+    }
+    const answer = send();
+    await answer.catch(() => {});
+    await this.travel();
+    if (fate === 'lost') throw new Error('the connection was reset');
+    return answer;
+  }
+
+  async watch(request: WatchRequest, onEvent: (event: WatchEvent) => void) {
+    const { clock, cluster, random } = this.world;
+    const watch = childAbort(request.signal);
+    this.watches.add(watch);
+    let dueAt = 0;
+    const deliverInOrder = (event: WatchEvent) => {
+      dueAt = Math.max(dueAt, clock.now() + Math.floor(random.next() * this.world.weather.watchLagMs));
+      clock.after(dueAt - clock.now(), () => watch.signal.aborted || this.isCrashed || onEvent(event));
+    };
+    await cluster.watch({ ...request, signal: watch.signal }, deliverInOrder).finally(() => {
+      watch.abort();
+      this.watches.delete(watch);
+    });
+    if (!request.signal.aborted) throw new Error('the watch broke');
+  }
+
+  private async travel() {
+    const { clock, random, weather } = this.world;
+    if (weather.latencyMs > 0) await sleep(clock, random.next() * weather.latencyMs);
+    if (this.isCrashed) await NEVER;
+  }
+}

@@ -1,0 +1,68 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { type ApiRequest, type KubeApi, SERVICES } from '../../src/kube/api.js';
+import { LeaseElection } from '../../src/kube/lease-election.js';
+import { leaseSettingsSchema } from '../../src/kube/lease-settings.js';
+import { ServiceEngine } from '../../src/service/engine.js';
+import { parseSettings } from '../../src/service/settings.js';
+import { buildService, FakeCloudProvider } from '../../src/testing/index.js';
+import { MemoryCluster } from '../../src/testing/memory-cluster.js';
+import { VirtualClock } from '../../src/testing/virtual-clock.js';
+import { recordingLog } from '../support/recording-log.js';
+
+/** Replicas on one in-memory cluster, in virtual time, each with requests that a test can intercept. */
+export function engineRig() {
+  const clock = new VirtualClock();
+  const cluster = new MemoryCluster(clock);
+
+  function start({ elect = false, provider = new FakeCloudProvider() } = {}) {
+    const log = recordingLog();
+    const stop = new AbortController();
+    const api: KubeApi = {
+      request: (request) => (replica.requests.push(request), replica.intercept(request)),
+      watch: (...args) => replica.watch(...args),
+    };
+    const engine = new ServiceEngine({
+      api,
+      provider,
+      log,
+      clock,
+      settings: parseSettings({ clusterName: 'test' }),
+    });
+    const replica = {
+      cloud: provider,
+      engine,
+      log,
+      stop: () => stop.abort(),
+      requests: [] as ApiRequest[],
+      intercept: (request: ApiRequest): Promise<any> => cluster.request(request),
+      watch: cluster.watch.bind(cluster),
+      writesTo: (plural: string) =>
+        replica.requests.filter(({ resource, verb }) => resource.plural === plural && verb !== 'list'),
+      outcome: undefined as unknown,
+    };
+    const leadership = elect
+      ? new LeaseElection({ api, log, clock, settings: leaseSettingsSchema.parse({}) })
+      : undefined;
+    void Promise.resolve()
+      .then(() => engine.run({ signal: stop.signal, leadership }))
+      .then(
+        () => 'stopped',
+        (error) => error.message,
+      )
+      .then((outcome) => (replica.outcome = outcome));
+    return replica;
+  }
+
+  return {
+    clock,
+    cluster,
+    start,
+    add: (name = 'web') => cluster.create(SERVICES, buildService({ name })),
+    service: (name = 'web') => cluster.get<any>(SERVICES, { namespace: 'default', name }),
+    async pass(ms: number) {
+      const until = clock.now() + ms;
+      do await nextTurn();
+      while (clock.step(until));
+    },
+  };
+}
