@@ -1,0 +1,64 @@
+rule_files: [alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - series: leader_election_master_status{job="kube-ccm",name="main",instance="a"}
+        values: 1x20 0x30
+      - series: leader_election_master_status{job="kube-ccm",name="main",instance="b"}
+        values: 0x51
+    alert_rule_test:
+      - { alertname: KubeCcmNoLeader, eval_time: 20m, exp_alerts: [] }
+      - alertname: KubeCcmNoLeader
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: No replica holds the Lease, so load balancers follow neither Services nor Nodes.
+  - interval: 1m
+    input_series:
+      - series: kube_ccm_services_not_ready{job="kube-ccm"}
+        values: 0x10 2x40
+    alert_rule_test:
+      - { alertname: KubeCcmServicesNotReady, eval_time: 20m, exp_alerts: [] }
+      - alertname: KubeCcmServicesNotReady
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Some Services have a False LoadBalancerReady condition, whose message gives the cause.
+  - interval: 1m
+    input_series:
+      - series: nodesync_error_rate{job="kube-ccm"}
+        values: 0.05x20 0.5x30
+    alert_rule_test:
+      - { alertname: KubeCcmNodeSyncsFailing, eval_time: 20m, exp_alerts: [] }
+      - alertname: KubeCcmNodeSyncsFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: More than a tenth of node updates fail, so balancers may point at old nodes.
+  - interval: 1m
+    input_series:
+      - series: kube_ccm_provider_calls_overdue{job="kube-ccm"}
+        values: 0x20 1x30
+    alert_rule_test:
+      - { alertname: KubeCcmProviderCallStuck, eval_time: 20m, exp_alerts: [] }
+      - alertname: KubeCcmProviderCallStuck
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: A provider call ignores its deadline. Its Service waits until it returns or the leader restarts.
+  - interval: 1m
+    input_series:
+      - series: kube_ccm_watch_restarts_total{job="kube-ccm",reason="error"}
+        values: 0+1x20 32+12x30
+    alert_rule_test:
+      - { alertname: KubeCcmWatchesFailing, eval_time: 20m, exp_alerts: [] }
+      - alertname: KubeCcmWatchesFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The manager cannot follow the API server. Its log gives the cause.

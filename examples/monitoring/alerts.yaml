@@ -1,0 +1,34 @@
+# These assume that the scrape job is called kube-ccm.
+groups:
+  - name: kube-ccm
+    rules:
+      - alert: KubeCcmNoLeader
+        expr: min(max by (name) (leader_election_master_status{job="kube-ccm"})) == 0 or absent(leader_election_master_status{job="kube-ccm"})
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No replica holds the Lease, so load balancers follow neither Services nor Nodes.
+      - alert: KubeCcmServicesNotReady
+        expr: max(kube_ccm_services_not_ready{job="kube-ccm"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Some Services have a False LoadBalancerReady condition, whose message gives the cause.
+      - alert: KubeCcmNodeSyncsFailing
+        expr: max(nodesync_error_rate{job="kube-ccm"}) > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: More than a tenth of node updates fail, so balancers may point at old nodes.
+      - alert: KubeCcmProviderCallStuck
+        expr: max(kube_ccm_provider_calls_overdue{job="kube-ccm"}) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A provider call ignores its deadline. Its Service waits until it returns or the leader restarts.
+      - alert: KubeCcmWatchesFailing
+        expr: sum(rate(kube_ccm_watch_restarts_total{job="kube-ccm", reason="error"}[5m])) > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The manager cannot follow the API server. Its log gives the cause.
