@@ -27,6 +27,7 @@ export default defineConfig({
         test: {
           name: 'system',
           include: ['test/system/**/*.test.ts'],
+          globalSetup: 'test/support/build.ts',
           // Each file starts servers of its own, and some assert on real time.
           fileParallelism: false,
           sequence: { groupOrder: 1 },

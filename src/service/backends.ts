@@ -1,17 +1,13 @@
 import { keyOf } from '../kube/informer.js';
-import type { CloudProvider, LoadBalancerNode } from '../provider/contract.js';
+import type { CloudProvider } from '../provider/contract.js';
 import type { NodeCache } from './node-cache.js';
-import type { NodeFilter } from './node-snapshot.js';
+import type { SentNodes } from './node-snapshot.js';
 import type { SliceCache } from './slice-cache.js';
 import { type StoredService, type StoredSlice, toService } from './stored.js';
 
 /** The backends that one call was given. */
-export interface Selection {
-  readonly nodes: readonly LoadBalancerNode[];
+export interface Selection extends SentNodes {
   readonly slices: readonly StoredSlice[] | undefined;
-  readonly filter: NodeFilter | undefined;
-  /** The node version up to which `nodes` is known to need no sync. */
-  checkedVersion: number;
 }
 
 /** Chooses each Service's nodes and EndpointSlices, and tells when a choice is out of date. */
@@ -47,7 +43,7 @@ export class Backends {
     if (sent.checkedVersion >= this.settledVersion) return false;
     const snapshot = this.nodes.snapshot();
     try {
-      if (snapshot.outdates(sent.nodes, sent.filter)) return true;
+      if (snapshot.outdates(sent)) return true;
     } catch {
       // The sync will meet the same error in the provider's filter, and report it.
       return true;

@@ -49,6 +49,7 @@ export class NodeCache implements Cache<StoredNode> {
   private cached: NodeSnapshot | undefined;
   /** Rises with every change that a provider could see. */
   version = 0;
+  private triggerVersion = 0;
 
   constructor(
     private readonly predicates: readonly NodePredicate[],
@@ -59,7 +60,7 @@ export class NodeCache implements Cache<StoredNode> {
   snapshot(): NodeSnapshot {
     if (this.cached?.version !== this.version) {
       const members = [...this.entries.values()].filter((entry) => entry.exclusion === undefined);
-      this.cached = new NodeSnapshot(this.version, members.sort(byName));
+      this.cached = new NodeSnapshot(this.version, this.triggerVersion, members.sort(byName));
     }
     return this.cached;
   }
@@ -81,20 +82,18 @@ export class NodeCache implements Cache<StoredNode> {
       isLeaving: !nodeIsNotLeaving(candidate),
       exclusion: this.exclusionOf(candidate, old),
     };
-    const onlyLabels =
-      old !== undefined &&
-      old.exclusion === entry.exclusion &&
-      old.isLeaving === entry.isLeaving &&
-      isSameBackend(old.node, node);
+    const isTrigger = !old || !isSameBackend(old.node, node) || old.exclusion !== entry.exclusion;
+    const onlyLabels = !isTrigger && old.isLeaving === entry.isLeaving;
     if (onlyLabels && isDeepStrictEqual(old.node.labels, node.labels)) return;
     this.entries.set(name, entry);
     this.version++;
+    if (isTrigger) this.triggerVersion = this.version;
     this.onChange({ onlyLabels });
   }
 
   remove(name: string): void {
     if (!this.entries.delete(name)) return;
-    this.version++;
+    this.triggerVersion = ++this.version;
     this.onChange({ onlyLabels: false });
   }
 

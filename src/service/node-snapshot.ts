@@ -20,17 +20,29 @@ export function isSameBackend(first: LoadBalancerNode, second: LoadBalancerNode)
   );
 }
 
+/** The nodes that one call was given. */
+export interface SentNodes {
+  readonly nodes: readonly LoadBalancerNode[];
+  readonly filter: NodeFilter | undefined;
+  /** The version up to which they are known to need no sync. */
+  checkedVersion: number;
+}
+
 /** The nodes at one moment. All Services share it. */
 export class NodeSnapshot {
   readonly nodes: readonly LoadBalancerNode[];
-  private readonly verdicts = new WeakMap<readonly LoadBalancerNode[], boolean>();
+  private readonly staying: readonly Member[];
+  private readonly verdicts = new WeakMap<object, Map<object, boolean>>();
 
   constructor(
     readonly version: number,
+    /** The version of the last change of a kind that starts a sync. */
+    private readonly triggerVersion: number,
     /** Sorted by name. */
     private readonly members: readonly Member[],
   ) {
-    this.nodes = Object.freeze(members.filter((member) => !member.isLeaving).map((member) => member.node));
+    this.staying = members.filter((member) => !member.isLeaving);
+    this.nodes = Object.freeze(this.staying.map((member) => member.node));
   }
 
   select(filter: NodeFilter | undefined): readonly LoadBalancerNode[] {
@@ -38,24 +50,29 @@ export class NodeSnapshot {
     return chosen && chosen.length < this.nodes.length ? Object.freeze(chosen) : this.nodes;
   }
 
-  /** Whether a balancer that was given `sent` now needs a sync (KEP-3458). */
-  outdates(sent: readonly LoadBalancerNode[], filter: NodeFilter | undefined): boolean {
-    if (filter) return this.compare(sent, filter);
-    const verdict = this.verdicts.get(sent) ?? this.compare(sent, undefined);
-    this.verdicts.set(sent, verdict);
+  /** Whether a balancer now needs a sync (KEP-3458). A leaving node may stay in it until the next trigger. */
+  outdates({ nodes, filter, checkedVersion }: SentNodes): boolean {
+    const allowed = this.triggerVersion > checkedVersion ? this.staying : this.members;
+    if (filter)
+      return differs(
+        nodes,
+        allowed.filter(({ node }) => filter(node)),
+      );
+    const known = this.verdicts.get(nodes) ?? new Map<object, boolean>();
+    const verdict = known.get(allowed) ?? differs(nodes, allowed);
+    this.verdicts.set(nodes, known.set(allowed, verdict));
     return verdict;
   }
+}
 
-  private compare(sent: readonly LoadBalancerNode[], filter: NodeFilter | undefined): boolean {
-    let index = 0;
-    for (const { node, isLeaving } of this.members) {
-      if (filter && !filter(node)) continue;
-      const old = sent[index];
-      if (old?.name === node.name) {
-        if (!isSameBackend(old, node)) return true;
-        index++;
-      } else if (!isLeaving) return true;
-    }
-    return index < sent.length;
+function differs(sent: readonly LoadBalancerNode[], allowed: readonly Member[]): boolean {
+  let index = 0;
+  for (const { node, isLeaving } of allowed) {
+    const old = sent[index];
+    if (old?.name === node.name) {
+      if (!isSameBackend(old, node)) return true;
+      index++;
+    } else if (!isLeaving) return true;
   }
+  return index < sent.length;
 }

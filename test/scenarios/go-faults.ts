@@ -123,7 +123,11 @@ export function goFaultScenarios(newRig: NewRig) {
     rig.cloud.fail(new Error('quota exceeded'));
     await rig.addService();
     await rig.settle();
-    expect(await rig.condition()).toMatchObject({ status: 'False', reason: 'Failed', message: 'quota exceeded' });
+    expect(await rig.condition()).toMatchObject({
+      status: 'False',
+      reason: 'Failed',
+      message: 'quota exceeded',
+    });
   });
 
   it('keeps a late address off a namesake, and deletes the old balancer first', async () => {
@@ -148,21 +152,26 @@ export function goFaultScenarios(newRig: NewRig) {
 
   it('publishes a hostname that came with an ipMode, capitals and a final dot', async () => {
     const rig = await newRig();
-    rig.cloud.ensureLoadBalancer = async () => ({ ingress: [{ hostname: 'LB.Example.com.', ipMode: 'Proxy' }] });
+    rig.cloud.ensureLoadBalancer = async () => ({
+      ingress: [{ hostname: 'LB.Example.com.', ipMode: 'Proxy' }],
+    });
     await rig.serveWeb();
     expect(await rig.ingress()).toEqual([{ hostname: 'lb.example.com' }]);
     expect(rig.log.text()).toContain('ipMode was dropped');
   });
 
-  it.each(['deleted', 'made a NodePort'])('leaves the shared finalizer on a Service of another class that is %s', async (fate) => {
-    const rig = await newRig();
-    await rig.start();
-    await rig.addService('web', { loadBalancerClass: OTHER_CLASS }, { finalizers: [FINALIZER] });
-    await (fate === 'deleted' ? rig.deleteWeb() : rig.setType('NodePort'));
-    await rig.settle();
-    expect((await rig.service()).metadata.finalizers).toEqual([FINALIZER]);
-    expect([rig.cloud.calls, rig.writes]).toEqual([[], []]);
-  });
+  it.each(['deleted', 'made a NodePort'])(
+    'leaves the shared finalizer on a Service of another class that is %s',
+    async (fate) => {
+      const rig = await newRig();
+      await rig.start();
+      await rig.addService('web', { loadBalancerClass: OTHER_CLASS }, { finalizers: [FINALIZER] });
+      await (fate === 'deleted' ? rig.deleteWeb() : rig.setType('NodePort'));
+      await rig.settle();
+      expect((await rig.service()).metadata.finalizers).toEqual([FINALIZER]);
+      expect([rig.cloud.calls, rig.writes]).toEqual([[], []]);
+    },
+  );
 
   it('ensures after an edit of the selector', async () => {
     const rig = await newRig();

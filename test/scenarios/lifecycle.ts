@@ -19,8 +19,15 @@ export function lifecycleScenarios(newRig: NewRig) {
     expect(await rig.service()).toBeUndefined();
     expect(rig.operations()).toEqual(['delete']);
     expect(rig.cloud.balancers.size).toBe(0);
-    expect(await rig.reasons()).toEqual(['EnsuringLoadBalancer', 'EnsuredLoadBalancer', 'DeletingLoadBalancer', 'DeletedLoadBalancer']);
-    expect(rig.log.lines).toContainEqual(expect.objectContaining({ service: 'default/web', msg: 'Ensured load balancer' }));
+    expect(await rig.reasons()).toEqual([
+      'EnsuringLoadBalancer',
+      'EnsuredLoadBalancer',
+      'DeletingLoadBalancer',
+      'DeletedLoadBalancer',
+    ]);
+    expect(rig.log.lines).toContainEqual(
+      expect.objectContaining({ service: 'default/web', msg: 'Ensured load balancer' }),
+    );
   });
 
   it('has the finalizer on before the first call', async () => {
@@ -50,14 +57,24 @@ export function lifecycleScenarios(newRig: NewRig) {
     await rig.setType('NodePort');
     await rig.settle();
     const { metadata, status } = await rig.service();
-    expect([metadata.finalizers, metadata.annotations, status]).toEqual([undefined, undefined, { loadBalancer: {} }]);
+    expect([metadata.finalizers, metadata.annotations, status]).toEqual([
+      undefined,
+      undefined,
+      { loadBalancer: {} },
+    ]);
     expect(rig.operations()).toEqual(['delete']);
   });
 
   it("keeps other writers' finalizers and conditions", async () => {
     const rig = await newRig();
     await rig.addService('web', {}, { finalizers: ['example.com/hold'] });
-    const theirs = { type: 'Theirs', status: 'True', reason: 'Set', message: '', lastTransitionTime: '2026-01-01T00:00:00Z' };
+    const theirs = {
+      type: 'Theirs',
+      status: 'True',
+      reason: 'Set',
+      message: '',
+      lastTransitionTime: '2026-01-01T00:00:00Z',
+    };
     await rig.editWeb(({ status }) => (status.conditions = [theirs]), 'status');
     await rig.start();
     await rig.settle();
@@ -65,7 +82,10 @@ export function lifecycleScenarios(newRig: NewRig) {
     await rig.deleteWeb();
     await rig.settle();
     const { metadata, status } = await rig.service();
-    expect([metadata.finalizers, status]).toEqual([['example.com/hold'], { loadBalancer: {}, conditions: [theirs] }]);
+    expect([metadata.finalizers, status]).toEqual([
+      ['example.com/hold'],
+      { loadBalancer: {}, conditions: [theirs] },
+    ]);
     expect(rig.operations()).toEqual(['ensure', 'delete']);
   });
 
@@ -86,7 +106,9 @@ export function lifecycleScenarios(newRig: NewRig) {
     await rig.until(() => rig.ingress());
     await rig.settle();
     const warnings = (await rig.events()).filter(({ reason }) => reason === 'SyncLoadBalancerFailed');
-    expect(warnings).toMatchObject([{ type: 'Warning', count: 3, message: 'Error syncing load balancer: try later' }]);
+    expect(warnings).toMatchObject([
+      { type: 'Warning', count: 3, message: 'Error syncing load balancer: try later' },
+    ]);
   });
 
   it('shows a retry-after as provisioning, with no Warning', async () => {
@@ -96,7 +118,11 @@ export function lifecycleScenarios(newRig: NewRig) {
     rig.cloud.fail(new RetryAfterError('still booting', { afterMs: 60_000 }));
     await rig.addService();
     await rig.settle();
-    expect(await rig.condition()).toMatchObject({ status: 'False', reason: 'Provisioning', message: 'still booting' });
+    expect(await rig.condition()).toMatchObject({
+      status: 'False',
+      reason: 'Provisioning',
+      message: 'still booting',
+    });
     expect(await rig.reasons()).toEqual(['EnsuringLoadBalancer']);
   });
 
@@ -107,7 +133,11 @@ export function lifecycleScenarios(newRig: NewRig) {
     rig.cloud.fail(new InvalidServiceError('port 81 is not allowed'), { operation: 'ensure' });
     await rig.editWeb(({ spec }) => (spec.ports[0].port = 81));
     await rig.settle();
-    expect(await rig.condition()).toMatchObject({ status: 'False', reason: 'Invalid', message: 'port 81 is not allowed' });
+    expect(await rig.condition()).toMatchObject({
+      status: 'False',
+      reason: 'Invalid',
+      message: 'port 81 is not allowed',
+    });
     expect(await rig.ingress()).toEqual(ingress);
     await rig.deleteWeb();
     await rig.settle();
@@ -136,7 +166,11 @@ export function lifecycleScenarios(newRig: NewRig) {
     await rig.serveWeb();
     const mend = rig.cloud.fail(new Error('still in use'));
     await rig.deleteWeb();
-    await rig.until(async () => (await rig.reasons()).includes('DeleteLoadBalancerFailed') && (await rig.condition()).status === 'False');
+    await rig.until(
+      async () =>
+        (await rig.reasons()).includes('DeleteLoadBalancerFailed') &&
+        (await rig.condition()).status === 'False',
+    );
     expect(await rig.condition()).toMatchObject({ reason: 'Failed', message: 'still in use' });
     mend();
     await rig.until(async () => !(await rig.service()));
@@ -183,6 +217,9 @@ export function lifecycleScenarios(newRig: NewRig) {
     expect(await rig.ingress()).toEqual([{ ip: '198.18.7.7', ipMode: 'VIP' }]);
     expect((await rig.service()).metadata.finalizers).toEqual([FINALIZER]);
     expect((await rig.service('old')).metadata.finalizers).toBeUndefined();
-    expect(rig.cloud.calls.map(({ operation, name }) => `${operation} ${name}`).sort()).toEqual(['delete old', 'ensure web']);
+    expect(rig.cloud.calls.map(({ operation, name }) => `${operation} ${name}`).sort()).toEqual([
+      'delete old',
+      'ensure web',
+    ]);
   });
 }

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { nodeIsReady } from '../../src/index.js';
 import { ENDPOINT_SLICES, NODES } from '../../src/kube/api.js';
-import { buildEndpointSlice } from '../../src/testing/index.js';
+import { buildEndpointSlice, buildNode } from '../../src/testing/index.js';
 import type { NewRig } from './rig.js';
 
 export const TAINT = 'ToBeDeletedByClusterAutoscaler';
@@ -59,6 +59,19 @@ export function nodeScenarios(newRig: NewRig) {
     expect(rig.balancer()!.nodes).toEqual(['a']);
   });
 
+  it('calls the cloud for a change to an excluded node only if a tainted one is due to leave', async () => {
+    const rig = await newRig();
+    await rig.serveWeb();
+    await rig.cluster.create(NODES, buildNode({ name: 'c', labels: { [EXCLUDE]: '' } }));
+    await rig.settle();
+    await rig.taint('b', TAINT);
+    await rig.settle();
+    expect(rig.operations()).toEqual([]);
+    await rig.cluster.delete(NODES, 'c');
+    await rig.settle();
+    expect(rig.balancer()!.nodes).toEqual(['a']);
+  });
+
   it('excludes a node by label, unless the value is false', async () => {
     const rig = await newRig();
     await rig.serveWeb();
@@ -78,7 +91,10 @@ export function nodeScenarios(newRig: NewRig) {
 
   it('syncs only the Services whose filtered set a label edit changes', async () => {
     const rig = await newRig();
-    Object.assign(rig.cloud, { nodeFilter: ({ metadata }: any) => (metadata.name === 'edge' ? (node: any) => node.labels.edge === 'yes' : undefined) });
+    Object.assign(rig.cloud, {
+      nodeFilter: ({ metadata }: any) =>
+        metadata.name === 'edge' ? (node: any) => node.labels.edge === 'yes' : undefined,
+    });
     await rig.addService('edge');
     await rig.serveWeb();
     await rig.label('a', { edge: 'yes' });
@@ -93,12 +109,16 @@ export function nodeScenarios(newRig: NewRig) {
     const seen: unknown[] = [];
     Object.assign(rig.cloud, {
       wantsEndpointSlices: ({ metadata }: any) => metadata.name === 'web',
-      updateLoadBalancer: async ({ service, endpointSlices }: any) => seen.push([service.metadata.name, endpointSlices.map((slice: any) => slice.endpoints.length)]),
+      updateLoadBalancer: async ({ service, endpointSlices }: any) =>
+        seen.push([service.metadata.name, endpointSlices.map((slice: any) => slice.endpoints.length)]),
     });
     await rig.addService('other');
     await rig.serveWeb();
     for (const name of ['web', 'other']) {
-      await rig.cluster.create(ENDPOINT_SLICES, buildEndpointSlice({ service: await rig.service(name), addresses: ['10.1.0.1'] }));
+      await rig.cluster.create(
+        ENDPOINT_SLICES,
+        buildEndpointSlice({ service: await rig.service(name), addresses: ['10.1.0.1'] }),
+      );
     }
     await rig.settle();
     await rig.edit(ENDPOINT_SLICES, 'web-1', ({ metadata }) => (metadata.annotations = { touched: 'yes' }));
@@ -107,6 +127,10 @@ export function nodeScenarios(newRig: NewRig) {
     await rig.settle();
     await rig.cluster.delete(ENDPOINT_SLICES, 'web-1');
     await rig.settle();
-    expect(seen).toEqual([['web', [1]], ['web', [0]], ['web', []]]);
+    expect(seen).toEqual([
+      ['web', [1]],
+      ['web', [0]],
+      ['web', []],
+    ]);
   });
 }

@@ -14,7 +14,9 @@ export const LEAST_RIGHTS = [
 
 function pathOf(resource: Resource, ...rest: (string | undefined)[]) {
   const root = resource.group ? `/apis/${resource.group}/v1` : '/api/v1';
-  return [root, resource !== NODES && 'namespaces/default', resource.plural, ...rest].filter(Boolean).join('/');
+  return [root, resource !== NODES && 'namespaces/default', resource.plural, ...rest]
+    .filter(Boolean)
+    .join('/');
 }
 
 function undefinedIfAbsent(error: any) {
@@ -30,14 +32,17 @@ export async function realBackend({ request }: ControlPlane, kubeconfig: string)
     get: (resource, name) => request('GET', pathOf(resource, name)).catch(undefinedIfAbsent),
     list: async (resource) => (await request('GET', pathOf(resource))).items,
     create: (resource, object) => request('POST', pathOf(resource), object),
-    replace: (resource, object, subresource) => request('PUT', pathOf(resource, object.metadata.name, subresource), object),
+    replace: (resource, object, subresource) =>
+      request('PUT', pathOf(resource, object.metadata.name, subresource), object),
     delete: (resource, name) => request('DELETE', pathOf(resource, name)),
   };
   for (const resource of [SERVICES, NODES, ENDPOINT_SLICES]) {
     for (const { metadata } of await backend.list(resource)) {
       if (metadata.name === 'kubernetes') continue;
       await backend.delete(resource, metadata.name);
-      await request('PATCH', pathOf(resource, metadata.name), { metadata: { finalizers: null } }).catch(undefinedIfAbsent);
+      await request('PATCH', pathOf(resource, metadata.name), { metadata: { finalizers: null } }).catch(
+        undefinedIfAbsent,
+      );
     }
   }
   await request('DELETE', pathOf(EVENTS));

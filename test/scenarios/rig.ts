@@ -79,7 +79,12 @@ export class Rig {
   addService(name = 'web', spec: object = {}, metadata: object = {}) {
     const { apiVersion, kind } = buildService();
     const ports = [{ name: 'http', port: 80 }];
-    return this.cluster.create(SERVICES, { apiVersion, kind, metadata: { name, namespace: 'default', ...metadata }, spec: { type: 'LoadBalancer', ports, ...spec } });
+    return this.cluster.create(SERVICES, {
+      apiVersion,
+      kind,
+      metadata: { name, namespace: 'default', ...metadata },
+      spec: { type: 'LoadBalancer', ports, ...spec },
+    });
   }
 
   /** Starts the controller on nodes a and b, with the Service web served and its calls forgotten. */
@@ -103,22 +108,30 @@ export class Rig {
     }
   }
 
-  editWeb = (change: (service: any) => unknown, subresource?: string) => this.edit(SERVICES, 'web', change, subresource);
-  setType = (type: string, loadBalancerClass?: string) => this.editWeb(({ spec }) => Object.assign(spec, { type, loadBalancerClass }));
-  taint = (name: string, key: string | undefined) => this.edit(NODES, name, ({ spec }) => (spec.taints = key ? [{ key, effect: 'NoSchedule' }] : []));
-  label = (name: string, labels: object) => this.edit(NODES, name, ({ metadata }) => (metadata.labels = labels));
-  setReady = (name: string, status: string) => this.edit(NODES, name, (node) => (node.status.conditions = [{ type: 'Ready', status }]), 'status');
+  editWeb = (change: (service: any) => unknown, subresource?: string) =>
+    this.edit(SERVICES, 'web', change, subresource);
+  setType = (type: string, loadBalancerClass?: string) =>
+    this.editWeb(({ spec }) => Object.assign(spec, { type, loadBalancerClass }));
+  taint = (name: string, key: string | undefined) =>
+    this.edit(NODES, name, ({ spec }) => (spec.taints = key ? [{ key, effect: 'NoSchedule' }] : []));
+  label = (name: string, labels: object) =>
+    this.edit(NODES, name, ({ metadata }) => (metadata.labels = labels));
+  setReady = (name: string, status: string) =>
+    this.edit(NODES, name, (node) => (node.status.conditions = [{ type: 'Ready', status }]), 'status');
   stripFinalizers = () => this.editWeb(({ metadata }) => (metadata.finalizers = []));
   deleteWeb = () => this.cluster.delete(SERVICES, 'web');
 
   service = (name = 'web') => this.cluster.get(SERVICES, name);
   ingress = async (name = 'web') => (await this.service(name))?.status.loadBalancer.ingress;
-  condition = async (name = 'web') => (await this.service(name))?.status.conditions?.find(({ type }: any) => type === 'LoadBalancerReady');
+  condition = async (name = 'web') =>
+    (await this.service(name))?.status.conditions?.find(({ type }: any) => type === 'LoadBalancerReady');
   operations = () => this.cloud.calls.map(({ operation }) => operation);
   balancer = (name = 'web') => [...this.cloud.balancers.values()].find((balancer) => balancer.name === name);
 
   async events() {
-    return (await this.cluster.list(EVENTS)).filter(({ source }) => source.component === 'service-controller');
+    return (await this.cluster.list(EVENTS)).filter(
+      ({ source }) => source.component === 'service-controller',
+    );
   }
 
   async reasons() {
@@ -145,7 +158,10 @@ export class Rig {
         if (request.verb !== 'list') this.writes.push(`${request.verb} ${request.resource.plural}`);
         const answer: any = await api.request(request);
         if (request.verb === 'list') {
-          this.told.set(request.resource, new Map(answer.items.map(({ metadata }: any) => [metadata.name, metadata.resourceVersion])));
+          this.told.set(
+            request.resource,
+            new Map(answer.items.map(({ metadata }: any) => [metadata.name, metadata.resourceVersion])),
+          );
         }
         return answer;
       },

@@ -1,0 +1,47 @@
+import { expect, it } from 'vitest';
+import { ImplementedElsewhereError, InvalidServiceError } from '../../src/index.js';
+import { SERVICES } from '../../src/kube/api.js';
+import { systemClock } from '../../src/runtime/clock.js';
+import { dryRun } from '../../src/service/dry-run.js';
+import { parseSettings } from '../../src/service/settings.js';
+import { buildService, FakeCloudProvider } from '../../src/testing/index.js';
+import { MemoryCluster } from '../../src/testing/memory-cluster.js';
+import { silentLog } from '../../src/testing/silent-log.js';
+import { FINALIZER } from '../scenarios/rig.js';
+
+const PLANS: Record<string, [plan: (request: any) => unknown, expected: object]> = {
+  same: [() => [], { action: 'none', changes: [] }],
+  differs: [() => ['add\nlistener'], { action: 'change', changes: ['add listener'] }],
+  annotates: [({ annotate }) => annotate({ id: '1' }).then(() => []), { changes: ['annotate id'] }],
+  invalid: [
+    () => Promise.reject(new InvalidServiceError('no SCTP')),
+    { action: 'invalid', reason: 'no SCTP' },
+  ],
+  elsewhere: [() => Promise.reject(new ImplementedElsewhereError('theirs')), { action: 'skip' }],
+  nonsense: [() => 'text', { action: 'error', reason: expect.stringContaining('bad plan') }],
+  hangs: [() => new Promise(() => {}), { action: 'error', reason: expect.stringContaining('deadline') }],
+};
+
+it("reports each of the provider's plans, and changes nothing", async () => {
+  const api = new MemoryCluster(systemClock);
+  for (const name of Object.keys(PLANS)) {
+    const { metadata, ...rest } = api.create(SERVICES, buildService({ name }));
+    const status = { loadBalancer: { ingress: [{ ip: '192.0.2.1' }] } };
+    api.update(SERVICES, { ...rest, metadata: { ...metadata, finalizers: [FINALIZER] }, status }, 'status');
+  }
+  const before = api.list(SERVICES);
+  const provider = Object.assign(new FakeCloudProvider(), {
+    planLoadBalancer: async (request: any): Promise<any> => PLANS[request.service.metadata.name]![0](request),
+  });
+  const settings = parseSettings({ clusterName: 'test', callTimeoutMs: 100 });
+  const { services } = await dryRun(
+    { api, provider, settings, log: silentLog },
+    new AbortController().signal,
+  );
+  expect(services).toMatchObject(
+    Object.keys(PLANS)
+      .sort()
+      .map((name) => ({ name, ...PLANS[name]![1] })),
+  );
+  expect([api.list(SERVICES), provider.calls]).toEqual([before, []]);
+});

@@ -1,0 +1,102 @@
+import { createHash } from 'node:crypto';
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { findProgram } from '../support/binaries.js';
+import { cached, INSTALL_TIMEOUT_MS, report } from '../support/download-cache.js';
+import { run, type RunningProcess, startProcess, temporaryDirectory } from '../support/processes.js';
+import type { Cluster } from './cluster.js';
+import type { RecordingCloud } from './recording-cloud.js';
+import { until } from './until.js';
+
+const HERE = fileURLToPath(new URL('.', import.meta.url));
+const ROOT = join(HERE, '../..');
+
+export interface Contender {
+  readonly name: 'Go' | 'kube-ccm';
+  readonly version: string;
+  readonly command: readonly [program: string, ...args: string[]];
+}
+
+/** Built once for each state of its sources, into the cache outside the checkout. */
+export async function buildGoPeer(): Promise<Contender> {
+  const hash = createHash('sha256');
+  for (const file of readdirSync(HERE).filter((name) => /\.go$|^go\.(mod|sum)$/.test(name))) {
+    hash.update(readFileSync(join(HERE, file)));
+  }
+  const directory = await cached(`go-peer-${hash.digest('hex').slice(0, 16)}`, {}, async (target) => {
+    const go = findProgram('go');
+    if (!go) throw new Error('the Go peer cannot be built: install Go 1.26 or later, and put it on PATH');
+    report({}, `Building the Go peer into ${target}; the first build takes some minutes`);
+    mkdirSync(target);
+    await run(go, ['build', '-o', join(target, 'peer'), '.'], { cwd: HERE, timeoutMs: INSTALL_TIMEOUT_MS });
+  });
+  const version = /k8s\.io\/cloud-provider (\S+)/.exec(readFileSync(join(HERE, 'go.mod'), 'utf8'))![1]!;
+  return { name: 'Go', version, command: [join(directory, 'peer')] };
+}
+
+/** Compiles a copy of the package that lasts as long as this process, so ./dist may be stale or absent. */
+export async function buildTwin(): Promise<Contender> {
+  const { path } = temporaryDirectory('twin');
+  const tsc = join(ROOT, 'node_modules/typescript/bin/tsc');
+  const flags = ['--noCheck', '--declaration', 'false', '--outDir', join(path, 'dist')];
+  await run(process.execPath, [tsc, ...flags], { cwd: ROOT });
+  copyFileSync(join(ROOT, 'package.json'), join(path, 'package.json'));
+  copyFileSync(join(HERE, 'twin.js'), join(path, 'twin.js'));
+  symlinkSync(join(ROOT, 'node_modules'), join(path, 'node_modules'));
+  const { version } = JSON.parse(readFileSync(join(path, 'package.json'), 'utf8'));
+  return { name: 'kube-ccm', version, command: [process.execPath, join(path, 'twin.js')] };
+}
+
+export function withNodeFlags(twin: Contender, flags: readonly string[]): Contender {
+  const [node, ...args] = twin.command;
+  return { ...twin, command: [node, ...flags, ...args] };
+}
+
+export const withProbe = (twin: Contender) =>
+  withNodeFlags(twin, ['--expose-gc', `--import=${new URL('probe.js', import.meta.url)}`]);
+
+/** Asks a replica that was started `withProbe`. The heap is measured after a full collection. */
+export async function readProbe(
+  replica: RunningProcess,
+): Promise<{ loopP99Ms: number; loopMaxMs: number; heapBytes: number }> {
+  const from = replica.stdout().length;
+  replica.signal('SIGUSR2');
+  const [, json] = await until('the probe answers', () =>
+    /^probe (.*)\n/m.exec(replica.stdout().slice(from)),
+  );
+  return JSON.parse(json!);
+}
+
+interface ReplicaOptions {
+  readonly cluster: Cluster;
+  readonly cloud: RecordingCloud;
+  readonly flags: readonly string[];
+  /** What its calls give as `by`. */
+  readonly name?: string;
+  /** For probes and metrics. Default none. */
+  readonly port?: number;
+  readonly onOutput?: (text: string) => void;
+}
+
+export function startReplica(contender: Contender, options: ReplicaOptions): RunningProcess {
+  const { cluster, cloud, flags, name = contender.name, port = 0, onOutput } = options;
+  const [program, ...args] = contender.command;
+  const common = [
+    `--kubeconfig=${cluster.plane.kubeconfig}`,
+    '--bind-address=127.0.0.1',
+    `--secure-port=${port}`,
+  ];
+  return startProcess(program, [...args, ...common, ...flags], {
+    // A runtime tuned through the caller's environment would not be the one that users get.
+    env: {
+      CLOUD_URL: cloud.url,
+      REPLICA: name,
+      NODE_OPTIONS: undefined,
+      GOGC: undefined,
+      GOMAXPROCS: undefined,
+      GOMEMLIMIT: undefined,
+    },
+    onOutput,
+  });
+}
