@@ -81,7 +81,3 @@ export function* addressesOf(pools: readonly AddressPool[], family: Family): Gen
     for (let value = pool.first; value <= pool.last; value++) yield toAddress(value, family);
   }
 }
-
-export function overlap(a: AddressPool, b: AddressPool): boolean {
-  return a.family === b.family && a.first <= b.last && b.first <= a.last;
-}

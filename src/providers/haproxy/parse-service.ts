@@ -13,7 +13,7 @@ import { canonicalAddress, familyOf, type Family } from './address-pool.js';
 import { ALGORITHMS, PROXY_PROTOCOLS, type Balancer } from './balancer.js';
 import { LONGEST_TIMEOUT_MS, type Config } from './config.js';
 
-const PREFIX = 'haproxy.kube-ccm.io/';
+const PREFIX = 'haproxy.kube-ccm/';
 
 const timeout = annotation.duration({ minMs: 100, maxMs: LONGEST_TIMEOUT_MS });
 const addressAnnotations = z.object({ addresses: annotation.list().default([]) });

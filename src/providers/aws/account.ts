@@ -1,0 +1,93 @@
+import type { LoadBalancerNode, LoadBalancerRequest, ServiceRequest } from '../../index.js';
+import { AwsApi, type Patience } from './aws-api.js';
+import { type Config, regionOfZone } from './config.js';
+import { Instances } from './instances.js';
+import type { Metrics } from './metrics.js';
+import type { Clients } from './sdk.js';
+
+/** Where the region came from the Nodes, this keeps it for a deletion, which is given none. */
+export const REGION_ANNOTATION = 'aws.kube-ccm/region';
+
+export interface Identity {
+  readonly vpcId: string;
+  readonly clusterId: string;
+}
+
+function regionOfNode({ providerID, labels }: LoadBalancerNode): string | undefined {
+  const zone = /^aws:\/\/\/([^/]+)\//.exec(providerID)?.[1];
+  return regionOfZone(zone ?? labels['topology.kubernetes.io/region'] ?? '');
+}
+
+function theOnly(what: string, key: string, candidates: readonly (string | undefined)[]): string {
+  const found = [...new Set(candidates.flatMap((candidate) => candidate ?? []))];
+  if (found.length === 1) return found[0] as string;
+  const problem =
+    found.length === 0 ? 'no Node shows it' : `the Nodes show ${found.slice(0, 3).join(' and ')}`;
+  throw new Error(
+    `cannot tell the ${what}: ${problem}; set ${key} under [Global] in the cloud configuration`,
+  );
+}
+
+/** The region, the VPC and the cluster ID: from the configuration, else learnt once from the Nodes. */
+export class Account {
+  readonly instances = new Instances();
+  readonly configuredRegion: string | undefined;
+  /** The region that the Nodes gave. */
+  learntRegion: string | undefined;
+  vpcId: string | undefined;
+  clusterId: string | undefined;
+  private readonly clients = new Map<string, Clients>();
+
+  constructor(
+    private readonly config: Config,
+    private readonly connect: (region: string) => Clients,
+    private readonly metrics: Metrics,
+    private readonly patience: Patience,
+  ) {
+    const { AWS_REGION, AWS_DEFAULT_REGION } = process.env;
+    this.configuredRegion = regionOfZone(
+      config.Zone ?? config.Region ?? (AWS_REGION || AWS_DEFAULT_REGION || '').trim(),
+    );
+    this.vpcId = config.VPC;
+    this.clusterId = config.KubernetesClusterID ?? config.KubernetesClusterTag;
+  }
+
+  api({ service, signal, nodes }: ServiceRequest & Partial<LoadBalancerRequest>): AwsApi {
+    // The annotation is the user's to edit, so it never decides for another Service or for an ensure.
+    const noted = nodes ? undefined : regionOfZone(service.metadata.annotations?.[REGION_ANNOTATION] ?? '');
+    const region =
+      this.configuredRegion ??
+      this.learntRegion ??
+      noted ??
+      (this.learntRegion = theOnly('AWS region', 'Region', nodes?.map(regionOfNode) ?? []));
+    const clients = this.clients.get(region) ?? this.connect(region);
+    this.clients.set(region, clients);
+    return new AwsApi(clients, this.metrics, this.patience, signal);
+  }
+
+  async identify(aws: AwsApi, nodes: readonly LoadBalancerNode[]): Promise<Identity> {
+    const { SubnetID } = this.config;
+    if (SubnetID)
+      this.vpcId ??= (await aws.ec2('describeSubnets', { SubnetIds: [SubnetID] })).Subnets?.[0]?.VpcId;
+    if (this.vpcId === undefined || this.clusterId === undefined) {
+      const instances = [...(await this.instances.of(aws, nodes)).values()];
+      this.vpcId ??= theOnly(
+        'VPC',
+        'VPC',
+        instances.map((instance) => instance.vpcId),
+      );
+      this.clusterId ??= theOnly(
+        'cluster ID',
+        'KubernetesClusterID',
+        instances.flatMap((instance) => instance.clusterIds),
+      );
+    }
+    return { vpcId: this.vpcId, clusterId: this.clusterId };
+  }
+
+  close(): void {
+    for (const { elb, classic, ec2 } of this.clients.values())
+      for (const client of [elb, classic, ec2]) client.destroy();
+    this.clients.clear();
+  }
+}

@@ -1,0 +1,117 @@
+import { z } from 'zod';
+import { annotation, type Logger } from '../../index.js';
+import { type IniEntry, parseIni } from './ini.js';
+
+const SIZE_LIMIT = 1 << 20;
+const REGION = /^[a-z]{2,4}(?:-[a-z]+)+-\d+/;
+
+/** Also for local and wavelength zones, such as us-west-2-lax-1a. */
+export const regionOfZone = (zone: string): string | undefined => REGION.exec(zone)?.[0];
+
+const like = (pattern: RegExp, example: string): z.ZodOptional<z.ZodString> =>
+  z.string().max(2048, { abort: true }).toLowerCase().regex(pattern, `must look like ${example}`).optional();
+const boolean = z
+  .string()
+  .transform((text) => text.replace(/^(yes|on)$/i, 'true').replace(/^(no|off)$/i, 'false'))
+  .pipe(annotation.boolean());
+
+const globalSchema = z.object({
+  Zone: like(REGION, 'us-east-1a'),
+  Region: like(new RegExp(`${REGION.source}$`), 'us-east-1'),
+  VPC: like(/^vpc-\w+$/, 'vpc-0123abcd'),
+  SubnetID: like(/^subnet-\w+$/, 'subnet-0123abcd'),
+  RoleARN: z
+    .string()
+    .regex(/^arn:\S+$/, 'must be an ARN')
+    .optional(),
+  KubernetesClusterID: z.string().max(106).optional(),
+  KubernetesClusterTag: z.string().max(106).optional(),
+  DisableSecurityGroupIngress: boolean.default(false),
+  ElbSecurityGroup: z.string().toLowerCase().optional(),
+  ClusterServiceLoadBalancerHealthProbeMode: annotation
+    .enum(['ServiceNodePort', 'Shared'])
+    .default('ServiceNodePort'),
+  ClusterServiceSharedLoadBalancerHealthProbePort: annotation
+    .integer({ min: 1, max: 65_535 })
+    .default(10_256),
+  ClusterServiceSharedLoadBalancerHealthProbePath: z.string().startsWith('/').default('/healthz'),
+  NLBSecurityGroupMode: annotation.enum(['Managed']).optional(),
+});
+
+const overrideSchema = z.object({
+  Service: z.string('is required').toLowerCase(),
+  Region: z.string('is required').toLowerCase(),
+  URL: z.url({ protocol: /^https?$/, error: 'must be an http or https URL' }),
+  SigningRegion: z.string().toLowerCase().optional(),
+});
+
+/** Keys of cloud-provider-aws that concern nodes, routes or volumes. */
+const UNUSED_KEYS = [
+  'routetableid',
+  'disablestrictzonecheck',
+  'nodeipfamilies',
+  'sourcearn',
+  'signingmethod',
+  'signingname',
+];
+
+export type Config = z.output<typeof globalSchema> & {
+  readonly overrides: readonly z.output<typeof overrideSchema>[];
+};
+
+function readSection<Schema extends z.ZodObject>(
+  heading: string,
+  entries: IniEntry[],
+  schema: Schema,
+  log?: Logger,
+): z.output<Schema> {
+  const values: Record<string, string | undefined> = {};
+  for (const { key, value, line } of entries) {
+    const known = Object.keys(schema.shape).find((name) => name.toLowerCase() === key);
+    if (known) values[known] = value || undefined;
+    else if (!UNUSED_KEYS.includes(key))
+      log?.warn(`The key on line ${line} of the cloud configuration is unknown, and has no effect`);
+  }
+  const result = schema.safeParse(values);
+  if (result.success) return result.data;
+  throw new Error(
+    result.error.issues.map(({ path, message }) => `${heading} ${path.join('.')} ${message}`).join('; '),
+  );
+}
+
+function readConfig(text: string, log: Logger | undefined): Config {
+  if (text.length > SIZE_LIMIT) throw new Error('it is larger than 1 MiB');
+  const sections = new Map<string, IniEntry[]>();
+  for (const entry of parseIni(text)) {
+    if (entry.section !== 'global' && entry.section !== 'serviceoverride') {
+      throw new Error(
+        `line ${entry.line} is in an unknown section; the sections are [Global] and [ServiceOverride "name"]`,
+      );
+    }
+    const heading =
+      entry.section === 'global'
+        ? '[Global]'
+        : `[ServiceOverride ${JSON.stringify(entry.subsection.slice(0, 50))}]`;
+    if (!sections.get(heading)?.push(entry)) sections.set(heading, [entry]);
+  }
+  const global = readSection('[Global]', sections.get('[Global]') ?? [], globalSchema, log);
+  const { KubernetesClusterID: id, KubernetesClusterTag: tag } = global;
+  if (id && tag && id !== tag) throw new Error('KubernetesClusterID and KubernetesClusterTag differ');
+  sections.delete('[Global]');
+  const overrides = [...sections].map(([heading, entries]) =>
+    readSection(heading, entries, overrideSchema, log),
+  );
+  if (new Set(overrides.map(({ Service, Region }) => `${Service} ${Region}`)).size < overrides.length) {
+    throw new Error('two ServiceOverride sections have the same Service and Region');
+  }
+  return { ...global, overrides };
+}
+
+/** Reads the INI file of cloud-provider-aws. */
+export function parseConfig(text = '', log?: Logger): Config {
+  try {
+    return readConfig(text, log);
+  } catch (cause) {
+    throw new Error(`bad AWS cloud configuration: ${(cause as Error).message}`, { cause });
+  }
+}

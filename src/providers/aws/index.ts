@@ -1,0 +1,16 @@
+import type { CloudProvider, Logger } from '../../index.js';
+import { buildProvider } from './provider.js';
+
+export interface AwsProviderOptions {
+  /** The text of cloud-provider-aws's INI file. */
+  readonly cloudConfig?: string;
+  /** For warnings about that text. */
+  readonly log?: Logger;
+  /** A prom-client Registry, for the metrics of AWS requests. */
+  readonly registry?: { registerMetric(metric: never): void };
+}
+
+/** Serves Services with Network Load Balancers. Rejects if the configuration is bad or the AWS SDK is missing. */
+export function createAwsProvider(options: AwsProviderOptions = {}): Promise<CloudProvider> {
+  return buildProvider(options);
+}

@@ -1,0 +1,83 @@
+import type { LoadBalancerNode } from '../../index.js';
+import { allPages, type AwsApi, inBatches, unlessAborted } from './aws-api.js';
+import { clusterIdsIn, fromList } from './tags.js';
+
+export interface Instance {
+  readonly id: string;
+  readonly type: string;
+  readonly state: string;
+  readonly vpcId: string | undefined;
+  readonly groupIds: readonly string[];
+  readonly clusterIds: readonly string[];
+}
+
+interface Entry {
+  readonly lookup: Promise<Map<string, Instance>>;
+  expiresAt: number;
+}
+
+const FILTER_VALUES = 200;
+const KEEP_RUNNING_MS = 60_000;
+const KEEP_OTHERS_MS = 5000;
+
+/** From `aws:///zone/i-…`, `aws:////i-…` or a bare ID. Host names play no part, so DHCP options cannot matter. */
+export function instanceIdOf({ providerID }: LoadBalancerNode): string | undefined {
+  return /^(?:aws:\/\/\/?(?:[^/]*\/)?)?(i-[\da-z]+)$/.exec(providerID)?.[1];
+}
+
+async function describe(aws: AwsApi, ids: string[]): Promise<Map<string, Instance>> {
+  // A filter, because one unknown ID among InstanceIds fails the whole request.
+  const Filters = [{ Name: 'instance-id', Values: ids }];
+  const pages = await allPages((NextToken) =>
+    aws.ec2('describeInstances', { Filters, MaxResults: 1000, NextToken }),
+  );
+  const found = pages
+    .flatMap((page) => page.Reservations ?? [])
+    .flatMap((reservation) => reservation.Instances ?? []);
+  return new Map(
+    found.map(
+      ({ InstanceId: id = '', InstanceType: type = '', State, VpcId: vpcId, SecurityGroups = [], Tags }) => {
+        const groupIds = SecurityGroups.flatMap((group) => group.GroupId ?? []).sort();
+        return [
+          id,
+          { id, type, state: State?.Name ?? '', vpcId, groupIds, clusterIds: clusterIdsIn(fromList(Tags)) },
+        ];
+      },
+    ),
+  );
+}
+
+/** Instance look-ups, shared by all Services: a new node is described once, however many NLBs it joins. */
+export class Instances {
+  private readonly entries = new Map<string, Entry>();
+
+  /** Lacks the instances that EC2 does not know. */
+  async of(aws: AwsApi, nodes: readonly LoadBalancerNode[]): Promise<Map<string, Instance>> {
+    aws.signal.throwIfAborted();
+    const now = performance.now();
+    for (const [id, { expiresAt }] of this.entries) if (expiresAt < now) this.entries.delete(id);
+    const ids = [...new Set(nodes.flatMap((node) => instanceIdOf(node) ?? []))];
+    for (const batch of inBatches(
+      ids.filter((id) => !this.entries.has(id)),
+      FILTER_VALUES,
+    ))
+      this.lookUp(aws, batch);
+    const lookups = ids.map(async (id) => (await this.entries.get(id)?.lookup)?.get(id) ?? []);
+    const found = (await unlessAborted(Promise.all(lookups), aws.signal)).flat();
+    return new Map(found.map((instance) => [instance.id, instance]));
+  }
+
+  private lookUp(aws: AwsApi, ids: string[]): void {
+    // Others may be waiting for it, so it must outlive the call that happened to start it.
+    const lookup = describe(aws.withSignal(new AbortController().signal), ids);
+    const entries = ids.map((id): [string, Entry] => [id, { lookup, expiresAt: Infinity }]);
+    for (const [id, entry] of entries) this.entries.set(id, entry);
+    const keep = (lifetimeMs: (id: string) => number): void => {
+      for (const [id, entry] of entries) entry.expiresAt = performance.now() + lifetimeMs(id);
+    };
+    lookup.then(
+      (found) => keep((id) => (found.get(id)?.state === 'running' ? KEEP_RUNNING_MS : KEEP_OTHERS_MS)),
+      () => keep(() => -Infinity),
+    );
+  }
+}

@@ -1,0 +1,129 @@
+import type { Listener, LoadBalancer, TargetGroup } from '@aws-sdk/client-elastic-load-balancing-v2';
+import { defaultLoadBalancerName, type Service } from '../../index.js';
+import { allPages, type AwsApi, inBatches } from './aws-api.js';
+import { ignoreNotFound } from './aws-error.js';
+import { namePrefix } from './names.js';
+import { belongsTo, clusterIdsIn, fromList, type Tags } from './tags.js';
+
+export interface Tagged<Resource> {
+  readonly arn: string;
+  readonly resource: Resource;
+  readonly tags: Tags;
+}
+
+/** What Elastic Load Balancing holds for one Service. */
+export interface Inventory {
+  readonly balancer: Tagged<LoadBalancer> | undefined;
+  readonly listeners: readonly Tagged<Listener>[];
+  /** Those behind its listeners, and those of its own that no listener uses. */
+  readonly groups: readonly (Tagged<TargetGroup> & { readonly isOurs: boolean })[];
+  /** Of all target groups in the region. */
+  readonly groupNames: ReadonlySet<string | undefined>;
+}
+
+const PAGE_SIZE = 400;
+const ARNS_PER_REQUEST = 20;
+
+export function groupArnOf({ DefaultActions = [] }: Listener): string | undefined {
+  return (
+    DefaultActions[0]?.TargetGroupArn ?? DefaultActions[0]?.ForwardConfig?.TargetGroups?.[0]?.TargetGroupArn
+  );
+}
+
+async function readTags(aws: AwsApi, arns: string[]): Promise<Map<string | undefined, Tags>> {
+  const found = new Map<string | undefined, Tags>();
+  for (const ResourceArns of inBatches(arns, ARNS_PER_REQUEST)) {
+    const answer = await aws.elb('describeTags', { ResourceArns }).catch(ignoreNotFound);
+    for (const { ResourceArn, Tags } of answer?.TagDescriptions ?? []) found.set(ResourceArn, fromList(Tags));
+    if (answer || ResourceArns.length === 1) continue;
+    // Another Service has just deleted one of them, which fails the whole batch.
+    for (const arn of ResourceArns) for (const entry of await readTags(aws, [arn])) found.set(...entry);
+  }
+  return found;
+}
+
+export async function hasClassicBalancer(aws: AwsApi, service: Service): Promise<boolean> {
+  const LoadBalancerNames = [defaultLoadBalancerName(service)];
+  const answer = await aws.classic('describeLoadBalancers', { LoadBalancerNames }).catch(ignoreNotFound);
+  return Boolean(answer?.LoadBalancerDescriptions?.length);
+}
+
+/** A cluster that was restored from another's backup has its UIDs, and so the names of its live NLBs. */
+function checkOwner(
+  name: string,
+  balancer: LoadBalancer,
+  tags: Tags | undefined,
+  clusterId: string | undefined,
+): void {
+  if (!tags) throw new Error(`AWS does not show the tags of the load balancer ${name} yet`);
+  if (balancer.Type !== 'network')
+    throw new Error(`the load balancer ${name} is of type ${balancer.Type}, so it is left untouched`);
+  const owners = clusterIdsIn(tags);
+  if (clusterId === undefined || owners.length === 0 || owners.includes(clusterId)) return;
+  throw new Error(
+    `the NLB ${name} is tagged for cluster ${owners.join(', ')}, not ${clusterId}, so it is left untouched`,
+  );
+}
+
+export async function takeInventory(
+  aws: AwsApi,
+  service: Service,
+  knownClusterId: string | undefined,
+): Promise<Inventory> {
+  const name = defaultLoadBalancerName(service);
+  const [balancer] =
+    (await aws.elb('describeLoadBalancers', { Names: [name] }).catch(ignoreNotFound))?.LoadBalancers ?? [];
+  const arn = balancer?.LoadBalancerArn;
+  const listenerPages = arn
+    ? await allPages((Marker) =>
+        aws.elb('describeListeners', { LoadBalancerArn: arn, PageSize: PAGE_SIZE, Marker }),
+      )
+    : [];
+  const listeners = listenerPages.flatMap((page) => page.Listeners ?? []);
+  // Only the whole list shows target groups that an interrupted sync left without a listener.
+  const groupPages = await allPages((Marker) =>
+    aws.elb('describeTargetGroups', { PageSize: PAGE_SIZE, Marker }),
+  );
+  const allGroups = groupPages.flatMap((page) => page.TargetGroups ?? []);
+  const isUsed = (group: TargetGroup): boolean =>
+    listeners.some((listener) => groupArnOf(listener) === group.TargetGroupArn);
+  const isLoose = ({ LoadBalancerArns: users = [], TargetGroupName = '' }: TargetGroup): boolean =>
+    // Just after a deletion, a group may still name its NLB.
+    users.every((user) => user.includes(`/${name}/`)) &&
+    [namePrefix(service), 'k8s-tg-'].some((prefix) => TargetGroupName.startsWith(prefix));
+  const candidates = allGroups.filter((group) => isUsed(group) || isLoose(group));
+
+  const arns = [
+    arn,
+    ...listeners.map((entry) => entry.ListenerArn),
+    ...candidates.map((entry) => entry.TargetGroupArn),
+  ];
+  const tags = await readTags(
+    aws,
+    arns.flatMap((entry) => entry ?? []),
+  );
+  const tagged = <Resource>(resource: Resource, id = ''): Tagged<Resource> => ({
+    arn: id,
+    resource,
+    tags: tags.get(id) ?? {},
+  });
+  if (balancer) checkOwner(name, balancer, tags.get(arn), knownClusterId);
+  const clusterId = knownClusterId ?? clusterIdsIn(tags.get(arn) ?? {})[0];
+  return {
+    balancer: balancer && tagged(balancer, arn),
+    listeners: listeners.map((listener) => tagged(listener, listener.ListenerArn)),
+    groups: candidates
+      .map((group) => tagged(group, group.TargetGroupArn))
+      // Old releases of the Go controller did not tag every target group.
+      .map((group) => ({
+        ...group,
+        isOurs:
+          belongsTo(group.tags, service, clusterId) ||
+          (isUsed(group.resource) &&
+            Object.keys(group.tags).length === 0 &&
+            group.resource.TargetGroupName?.startsWith('k8s-') === true),
+      }))
+      .filter((group) => group.isOurs || isUsed(group.resource)),
+    groupNames: new Set(allGroups.map((group) => group.TargetGroupName)),
+  };
+}

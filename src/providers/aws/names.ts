@@ -1,0 +1,34 @@
+import { createHash } from 'node:crypto';
+import type { Service } from '../../index.js';
+import type { Listener } from './model.js';
+
+export function digest(algorithm: 'sha1' | 'sha256', length: number, ...parts: (string | number)[]): string {
+  return createHash(algorithm).update(parts.join('')).digest('hex').slice(0, length);
+}
+
+export function namePrefix({ metadata }: Service): string {
+  const short = (name: string): string => name.replace(/[^a-z\d]/gi, '').slice(0, 8);
+  return `k8s-${short(metadata.namespace)}-${short(metadata.name)}-`;
+}
+
+/** The name that cloud-provider-aws would give, then one for when a namesake's target group has that. */
+export function targetGroupNames(clusterId: string, service: Service, { port, group }: Listener): string[] {
+  const { namespace, name, uid } = service.metadata;
+  const parts = [
+    clusterId,
+    namespace,
+    name,
+    port,
+    group.port,
+    group.protocol,
+    group.targetType,
+    group.check.protocol,
+    group.check.interval,
+  ];
+  return ['', uid].map((salt) => namePrefix(service) + digest('sha1', 10, ...parts, salt));
+}
+
+export function securityGroupName(clusterName: string, service: Service): string {
+  const { namespace, name, uid } = service.metadata;
+  return namePrefix(service) + digest('sha256', 10, clusterName, name, namespace, uid);
+}

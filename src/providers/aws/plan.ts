@@ -1,0 +1,69 @@
+import { type BalancerRef, type Create, planBalancer } from './balancer-plan.js';
+import { type ListenerPlan, planListener, planSurplus } from './listener-plan.js';
+import { needsOf } from './node-rule-plan.js';
+import type { RuleGoal } from './node-rules.js';
+import { planOwnGroup } from './own-group-plan.js';
+import { ANYWHERE } from './rules.js';
+import type { Situation } from './situation.js';
+import type { Step } from './step.js';
+import type { Backends, Targets } from './targets.js';
+
+/** In the order that keeps traffic flowing: make the new path, open it, switch to it, and only then remove the old. */
+export interface Plan {
+  readonly prepare: Step[];
+  readonly rules: RuleGoal;
+  readonly connect: Step[];
+  readonly retire: Step[];
+  readonly balancer: BalancerRef;
+  readonly listeners: readonly ListenerPlan[];
+}
+
+/** A pod's port may be known only from its EndpointSlice. */
+export function portsOf({ group }: ListenerPlan['listener'], { wanted }: Targets): number[] {
+  return [...new Set([...(group.port > 1 ? [group.port] : []), ...wanted.map(({ Port }) => Port)])].sort();
+}
+
+export function clusterInstances({ instances, clusterId }: Backends): RuleGoal['instances'] {
+  return [...instances.values()].filter(
+    ({ clusterIds, groupIds }) => clusterIds.includes(clusterId) && groupIds.length > 0,
+  );
+}
+
+/** Pure, but for Warnings. Whatever makes the Service invalid is thrown here, before any step can run. */
+export function makePlan(
+  situation: Situation,
+  create: Create,
+  onRefusedTarget: (message: string) => void,
+): Plan {
+  const { request, name, ranges, vpcId, clusterId, given } = situation;
+  const own = planOwnGroup(situation, create);
+  const { steps, ref: balancer } = planBalancer(situation, own.refs, create);
+  const setting = { balancer, filtersClients: own.filtersClients, create, onRefusedTarget };
+  const listeners = situation.listeners.map((listener) => planListener(situation, listener, setting));
+  const surplus = planSurplus(situation.inventory, listeners);
+
+  const subnetCidrs = situation.subnets.flatMap(({ CidrBlock }) => CidrBlock ?? []);
+  const isFilteredAtNlb = own.filtersClients || given['security-groups'] !== undefined;
+  const flows = listeners.map(({ listener, targets, preservesClients }) => {
+    const comesFromNlb = !preservesClients && isFilteredAtNlb && !ranges.includes(ANYWHERE);
+    return {
+      group: listener.group,
+      ports: portsOf(listener, targets),
+      sources: comesFromNlb ? [...ranges, ...subnetCidrs] : ranges,
+    };
+  });
+  return {
+    prepare: [...own.before, ...steps, ...listeners.flatMap((plan) => plan.prepare)],
+    rules: {
+      service: request.service,
+      vpcId,
+      clusterId,
+      needs: needsOf(name, flows, subnetCidrs),
+      instances: clusterInstances(situation.backends),
+    },
+    connect: [...surplus.listeners, ...listeners.flatMap((plan) => plan.connect)],
+    retire: [...surplus.groups, ...own.after],
+    balancer,
+    listeners,
+  };
+}

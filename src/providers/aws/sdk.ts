@@ -1,0 +1,50 @@
+import type * as Ec2 from '@aws-sdk/client-ec2';
+import type * as Classic from '@aws-sdk/client-elastic-load-balancing';
+import type * as Elb from '@aws-sdk/client-elastic-load-balancing-v2';
+import type * as CredentialProviders from '@aws-sdk/credential-providers';
+import type { Config } from './config.js';
+
+export interface Clients {
+  readonly elb: Elb.ElasticLoadBalancingV2;
+  readonly classic: Classic.ElasticLoadBalancing;
+  readonly ec2: Ec2.EC2;
+}
+
+const INSTALL =
+  'npm install @aws-sdk/client-ec2 @aws-sdk/client-elastic-load-balancing-v2 @aws-sdk/client-elastic-load-balancing @aws-sdk/credential-providers';
+
+async function importSdk(
+  needsRole: boolean,
+): Promise<[typeof Elb, typeof Classic, typeof Ec2, typeof CredentialProviders | undefined]> {
+  try {
+    return await Promise.all([
+      import('@aws-sdk/client-elastic-load-balancing-v2'),
+      import('@aws-sdk/client-elastic-load-balancing'),
+      import('@aws-sdk/client-ec2'),
+      needsRole ? import('@aws-sdk/credential-providers') : undefined,
+    ]);
+  } catch (cause) {
+    if ((cause as NodeJS.ErrnoException).code !== 'ERR_MODULE_NOT_FOUND') throw cause;
+    throw new Error(`the AWS provider needs the AWS SDK; install it with: ${INSTALL}`, { cause });
+  }
+}
+
+/** Loads the optional SDK packages. Gives a function that makes the clients once the region is known. */
+export async function loadSdk({ RoleARN, overrides }: Config): Promise<(region: string) => Clients> {
+  const [elb, classic, ec2, providers] = await importSdk(RoleARN !== undefined);
+  return (region) => {
+    const placeOf = (service: string): { region: string; endpoint?: string } => {
+      const override = overrides.find((entry) => entry.Service === service && entry.Region === region);
+      return { region: override?.SigningRegion ?? region, endpoint: override?.URL };
+    };
+    const params = { RoleArn: RoleARN, RoleSessionName: 'kube-ccm' };
+    const credentials = providers?.fromTemporaryCredentials({ params, clientConfig: placeOf('sts') });
+    // The SDK's own retries sleep through an abort, so AwsApi does the retrying.
+    const common = { credentials, maxAttempts: 1 };
+    return {
+      elb: new elb.ElasticLoadBalancingV2({ ...common, ...placeOf('elasticloadbalancing') }),
+      classic: new classic.ElasticLoadBalancing({ ...common, ...placeOf('elasticloadbalancing') }),
+      ec2: new ec2.EC2({ ...common, ...placeOf('ec2') }),
+    };
+  };
+}

@@ -1,0 +1,51 @@
+import type { AwsApi } from './aws-api.js';
+import { type Tags, tagChanges, toList } from './tags.js';
+
+/** One change. Making a step changes nothing, so a dry run can print the same steps that a sync runs. */
+export interface Step {
+  readonly says: string;
+  run(aws: AwsApi): Promise<unknown>;
+}
+
+/** The ARN or ID of something that an earlier step may still have to make. */
+export interface Ref {
+  id: string | undefined;
+}
+
+/** What AWS answers about things that it has only just made. */
+export const TOO_EARLY = [
+  'LoadBalancerNotFound',
+  'TargetGroupNotFound',
+  'ListenerNotFound',
+  'InvalidGroup.NotFound',
+  'InvalidSecurityGroup',
+];
+
+export const step = (says: string, run: Step['run']): Step => ({ says, run });
+
+export function listSome(items: readonly string[]): string {
+  return items.length > 5 ? `${items.slice(0, 5).join(', ')} and ${items.length - 5} more` : items.join(', ');
+}
+
+/** Removals go first: the tag that records which keys are ours must outlast them. */
+export function tagSteps(what: string, id: string, actual: Tags, desired: Tags): Step[] {
+  const { set, remove } = tagChanges(actual, desired);
+  const isArn = id.startsWith('arn:');
+  const untag = step(`remove from ${what} the tags ${listSome(remove)}`, (aws) =>
+    isArn
+      ? aws.elb('removeTags', { ResourceArns: [id], TagKeys: remove })
+      : aws.ec2('deleteTags', { Resources: [id], Tags: remove.map((Key) => ({ Key })) }),
+  );
+  const tag = step(`tag ${what} with ${listSome(Object.keys(set))}`, (aws) =>
+    isArn
+      ? aws.elb('addTags', { ResourceArns: [id], Tags: toList(set) })
+      : aws.ec2('createTags', { Resources: [id], Tags: toList(set) }),
+  );
+  return [...(remove.length > 0 ? [untag] : []), ...(Object.keys(set).length > 0 ? [tag] : [])];
+}
+
+export function describeValues(values: Readonly<Record<string, unknown>>): string {
+  return Object.entries(values)
+    .map(([key, value]) => `${key}=${String(value)}`)
+    .join(', ');
+}

@@ -1,0 +1,88 @@
+import type { RouteTable, Subnet } from '@aws-sdk/client-ec2';
+import { InvalidServiceError } from '../../index.js';
+import { PREFIX } from './annotations.js';
+import { allPages, type AwsApi } from './aws-api.js';
+import { clusterIdsIn, fromList } from './tags.js';
+
+const inVpc = (vpcId: string): { Name: string; Values: string[] }[] => [{ Name: 'vpc-id', Values: [vpcId] }];
+
+export async function listSubnets(aws: AwsApi, vpcId: string): Promise<Subnet[]> {
+  const pages = await allPages((NextToken) =>
+    aws.ec2('describeSubnets', { Filters: inVpc(vpcId), MaxResults: 1000, NextToken }),
+  );
+  return pages.flatMap((page) => page.Subnets ?? []);
+}
+
+/** By ID or Name tag, in the annotation's order, which pairs them with addresses. */
+export function namedSubnets(all: readonly Subnet[], names: readonly string[]): Subnet[] {
+  const invalid = (problem: string): Error =>
+    new InvalidServiceError(`annotation ${PREFIX}subnets: ${problem}`);
+  const chosen = names.map((name) => {
+    const matches = all.filter(
+      (subnet) => subnet.SubnetId === name.toLowerCase() || fromList(subnet.Tags).Name === name,
+    );
+    if (matches.length === 1) return matches[0] as Subnet;
+    throw invalid(
+      `${JSON.stringify(name.slice(0, 100))} matches ${matches.length} subnets of the cluster's VPC, not one`,
+    );
+  });
+  const zones = chosen.map((subnet) => subnet.AvailabilityZone);
+  const repeated = zones.find((zone, index) => zones.indexOf(zone) < index);
+  if (repeated) throw invalid(`two subnets are in ${repeated}; an NLB takes one for each zone`);
+  return chosen;
+}
+
+function isPublic({ SubnetId }: Subnet, tables: readonly RouteTable[]): boolean {
+  const table =
+    tables.find(({ Associations }) => Associations?.some((link) => link.SubnetId === SubnetId)) ??
+    tables.find(({ Associations }) => Associations?.some((link) => link.Main));
+  return table?.Routes?.some((route) => route.GatewayId?.startsWith('igw')) ?? false;
+}
+
+/** One for each zone, sorted by zone, by the rules of cloud-provider-aws. */
+export async function discoverSubnets(
+  aws: AwsApi,
+  all: readonly Subnet[],
+  where: { vpcId: string; clusterId: string; isInternal: boolean },
+): Promise<Subnet[]> {
+  const { vpcId, clusterId, isInternal } = where;
+  const role = `kubernetes.io/role/${isInternal ? 'internal-elb' : 'elb'}`;
+  const routePages = isInternal
+    ? []
+    : await allPages((NextToken) =>
+        aws.ec2('describeRouteTables', { Filters: inVpc(vpcId), MaxResults: 100, NextToken }),
+      );
+  const tables = routePages.flatMap((page) => page.RouteTables ?? []);
+  const { AvailabilityZones: zones = [] } = await aws.ec2('describeAvailabilityZones', {});
+  const edgeZones = zones
+    .filter(({ ZoneType }) => ZoneType === 'local-zone' || ZoneType === 'wavelength-zone')
+    .map((zone) => zone.ZoneName);
+
+  const ranked = all
+    .map((subnet) => ({
+      subnet,
+      hasRole: role in fromList(subnet.Tags),
+      clusters: clusterIdsIn(fromList(subnet.Tags)),
+    }))
+    .filter(({ clusters }) => clusters.length === 0 || clusters.includes(clusterId))
+    .filter(
+      ({ subnet }) =>
+        !edgeZones.includes(subnet.AvailabilityZone) && (isInternal || isPublic(subnet, tables)),
+    )
+    .map(({ subnet, hasRole, clusters }) => ({
+      subnet,
+      rank: [subnet.AvailabilityZone, hasRole ? 0 : 1, clusters.length > 0 ? 0 : 1, subnet.SubnetId].join(
+        ' ',
+      ),
+    }))
+    .sort((first, second) => (first.rank < second.rank ? -1 : 1))
+    .map(({ subnet }) => subnet);
+  const chosen = ranked.filter(
+    (subnet, index) => ranked[index - 1]?.AvailabilityZone !== subnet.AvailabilityZone,
+  );
+  if (chosen.length > 0) return chosen;
+  const kind = isInternal ? 'subnet' : 'subnet with a route to an internet gateway';
+  throw new Error(
+    `${vpcId} has no ${kind} that cluster ${clusterId} may use; tag one, or set ${PREFIX}subnets`,
+  );
+}

@@ -1,0 +1,66 @@
+import type { Service } from '../../index.js';
+import { digest } from './names.js';
+
+export type Tags = Readonly<Record<string, string>>;
+
+export const CLUSTER_PREFIX = 'kubernetes.io/cluster/';
+const LEGACY_CLUSTER = 'KubernetesCluster';
+const SERVICE_NAME = 'kubernetes.io/service-name';
+export const UID_TAG = 'kube-ccm/service-uid';
+/** On an NLB that we made. Its absence marks one that was taken over. */
+export const CREATED_TAG = 'kube-ccm/created';
+export const INERT_TAG = 'kube-ccm/inert-annotations';
+/** Digests of the keys that came from the annotation, so that dropping one there removes that tag and no other. */
+const EXTRA_KEYS_TAG = 'kube-ccm/extra-tags';
+
+const keyDigest = (key: string): string => digest('sha256', 6, key);
+
+export function fromList(list: readonly { Key?: string; Value?: string }[] = []): Tags {
+  return Object.fromEntries(list.map(({ Key = '', Value = '' }) => [Key, Value]));
+}
+
+export function toList(tags: Tags): { Key: string; Value: string }[] {
+  return Object.entries(tags).map(([Key, Value]) => ({ Key, Value }));
+}
+
+export function clusterIdsIn(tags: Tags): string[] {
+  const ids = Object.keys(tags).flatMap((key) =>
+    key.startsWith(CLUSTER_PREFIX) ? key.slice(CLUSTER_PREFIX.length) : [],
+  );
+  return [...new Set([...ids, tags[LEGACY_CLUSTER] ?? []].flat())];
+}
+
+export function isReservedKey(key: string): boolean {
+  return /^(aws:|kube-ccm\/)/i.test(key);
+}
+
+export function desiredTags(clusterId: string, { metadata }: Service, extra: Tags): Tags {
+  const keys = Object.keys(extra).map(keyDigest).sort().join('');
+  return {
+    ...extra,
+    ...(keys && { [EXTRA_KEYS_TAG]: keys }),
+    [SERVICE_NAME]: `${metadata.namespace}/${metadata.name}`,
+    [CLUSTER_PREFIX + clusterId]: 'owned',
+    [UID_TAG]: metadata.uid,
+  };
+}
+
+/** Without our UID tag it is the Go controller's, which names only the Service and the cluster. */
+export function belongsTo(tags: Tags, { metadata }: Service, clusterId: string | undefined): boolean {
+  const clusters = clusterIdsIn(tags);
+  if (UID_TAG in tags)
+    return tags[UID_TAG] === metadata.uid && (clusterId === undefined || clusters.includes(clusterId));
+  return (
+    tags[SERVICE_NAME] === `${metadata.namespace}/${metadata.name}` && clusters.includes(clusterId ?? '')
+  );
+}
+
+export function tagChanges(actual: Tags, desired: Tags): { set: Tags; remove: string[] } {
+  const ours: readonly string[] = actual[EXTRA_KEYS_TAG]?.match(/.{6}/g) ?? [];
+  const wasOurs = (key: string): boolean =>
+    key === EXTRA_KEYS_TAG || key === INERT_TAG || ours.includes(keyDigest(key));
+  return {
+    set: Object.fromEntries(Object.entries(desired).filter(([key, value]) => actual[key] !== value)),
+    remove: Object.keys(actual).filter((key) => !(key in desired) && wasOurs(key)),
+  };
+}

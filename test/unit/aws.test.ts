@@ -1,0 +1,53 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { expect, it } from 'vitest';
+import { parseConfig } from '../../src/providers/aws/config.js';
+import { fromRoot } from '../support/managers.js';
+import { recordingLog } from '../support/recording-log.js';
+
+it('reads the INI file as people type it', () => {
+  const log = recordingLog();
+  const text = `\ufeff; a comment\r\n [global] \r\n zone = "US-east-1a" # where\r\nRouteTableID=rtb-1\r\nVPC =\r\nDisableSecurityGroupIngress=Yes\r\nZnoe=x\r\n[ServiceOverride "1"]\r\nService = ec2\r\nRegion=us-east-1\r\nURL=http://127.0.0.1:1\r\n`;
+  expect(parseConfig(text, log)).toMatchObject({
+    Zone: 'us-east-1a',
+    DisableSecurityGroupIngress: true,
+    overrides: [{ Service: 'ec2', URL: 'http://127.0.0.1:1' }],
+  });
+  expect(log.lines).toMatchObject([{ msg: expect.stringContaining('line 7') }]);
+});
+
+it.each([
+  ['Zone=us-east-1a', 'line 1 comes before any section'],
+  ['[Global]\npassword: s3cret', 'line 2 is neither'],
+  ['[Globl]\nZone=x', 'line 2 is in an unknown section'],
+  ['[Global]\nVPC=s3cret', '[Global] VPC must look like vpc-0123abcd'],
+  ['[Global]\nNLBSecurityGroupMode=On', 'NLBSecurityGroupMode is not one of Managed'],
+  ['[Global]\nKubernetesClusterID=a\nKubernetesClusterTag=b', 'differ'],
+  ['[ServiceOverride "1"]\nService=ec2\nRegion=us-east-1', '[ServiceOverride "1"] URL must be'],
+  ['#'.repeat(2 ** 20 + 1), 'larger than 1 MiB'],
+])('refuses a bad INI file, case %#', (text, complaint) => {
+  expect(() => parseConfig(text)).toThrow(complaint);
+  expect(() => parseConfig(text)).not.toThrow('s3cret');
+});
+
+it('ships an IAM policy with exactly the calls that the code makes', () => {
+  const directory = fromRoot('src/providers/aws/');
+  const source = readdirSync(directory)
+    .map((file) => readFileSync(directory + file, 'utf8'))
+    .join('');
+  const called = [...source.matchAll(/\.(elb|classic|ec2)\(\s*'(\w)(\w+)'/g)].map(
+    ([, api, initial, rest]) =>
+      `${api === 'ec2' ? api : 'elasticloadbalancing'}:${initial!.toUpperCase()}${rest}`,
+  );
+  const allowed = JSON.parse(
+    readFileSync(fromRoot('examples/aws/iam-policy.json'), 'utf8'),
+  ).Statement.flatMap(({ Action }: any) => Action);
+  // AWS asks for these on the caller's behalf when it creates a load balancer.
+  const implied = [
+    'iam:CreateServiceLinkedRole',
+    'ec2:DescribeAccountAttributes',
+    'ec2:DescribeAddresses',
+    'ec2:DescribeInternetGateways',
+    'ec2:DescribeVpcs',
+  ];
+  expect(new Set(allowed)).toEqual(new Set([...called, ...implied]));
+});
