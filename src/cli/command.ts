@@ -69,7 +69,7 @@ async function main(program: Program): Promise<number> {
     return 0;
   }
   const createProvider = program.chooseProvider(flags['cloud-provider']);
-  const log = createLogger({
+  const log = await createLogger({
     format: flags['logging-format'],
     debug: flags.v >= 4,
     write: (line) => process.stderr.write(line),

@@ -1,14 +1,17 @@
-import type { KubeConfig } from '@kubernetes/client-node';
-import { Credentials } from '../kube/credentials.js';
+import { createRequire } from 'node:module';
+import type * as ClientNode from '@kubernetes/client-node';
+import { Credentials, type KubeConfigLike } from '../kube/credentials.js';
 import { HttpApi } from '../kube/http-api.js';
-import { loadKubeConfig } from '../kube/kube-config.js';
+import { fillKubeConfig, resolveKubeConfig, type ResolvedConfig } from '../kube/kube-config.js';
+import { plainCredentials } from '../kube/plain-credentials.js';
 import { ServiceAccountRoutes } from '../kube/service-account.js';
 import { messageOf } from '../runtime/error-text.js';
 import type { Flags } from './flags.js';
 import { UsageError } from './usage-error.js';
 
 export interface Connections {
-  readonly kubeConfig: KubeConfig;
+  /** Loads client-node when it is first called. */
+  readonly kubeConfig: () => ClientNode.KubeConfig;
   readonly api: HttpApi;
   /** For the service controller's writes. */
   readonly writeApi: HttpApi;
@@ -16,48 +19,53 @@ export interface Connections {
   readonly authorization: HttpApi;
 }
 
-async function load(flag: string, path: string, master?: string): Promise<KubeConfig> {
+/** As in Go. Default clusters already give this account the rights. */
+const SERVICE_ACCOUNT = { namespace: 'kube-system', name: 'service-controller' };
+
+const importClientNode = (): Promise<typeof ClientNode> => import('@kubernetes/client-node');
+
+async function credentialsOf(config: ResolvedConfig): Promise<KubeConfigLike> {
+  return plainCredentials(config) ?? fillKubeConfig(new (await importClientNode()).KubeConfig(), config);
+}
+
+async function load(flag: string, path: string, master?: string): Promise<[ResolvedConfig, KubeConfigLike]> {
   try {
-    const kubeConfig = await loadKubeConfig({ path, master });
+    const config = await resolveKubeConfig({ path, master });
+    const credentials = await credentialsOf(config);
     // A missing token or certificate file should show now. A failing exec plugin may work later.
-    if (!kubeConfig.getCurrentUser()?.exec) await new Credentials(kubeConfig).get();
-    return kubeConfig;
+    if (!config.user.exec) await new Credentials(credentials).get();
+    return [config, credentials];
   } catch (error) {
     throw new UsageError(path ? messageOf(error).replace(/^kubeconfig /, `--${flag} `) : messageOf(error));
   }
 }
 
-/** As in Go, the account is `service-controller`, which default clusters already give the rights. */
-function asServiceAccount(kubeConfig: KubeConfig, issuer: HttpApi): ServiceAccountRoutes {
-  const anonymous = new Credentials({
-    getCurrentCluster: () => kubeConfig.getCurrentCluster(),
-    async applyToHTTPSOptions(options) {
-      const bare = new (kubeConfig.constructor as new () => KubeConfig)();
-      const cluster = kubeConfig.getCurrentCluster();
-      if (cluster) bare.loadFromClusterAndUser(cluster, { name: 'anonymous' });
-      await bare.applyToHTTPSOptions(options);
-    },
-  });
-  return new ServiceAccountRoutes(issuer, anonymous, {
-    namespace: 'kube-system',
-    name: 'service-controller',
-  });
+async function onDemand(config: ResolvedConfig): Promise<Connections['kubeConfig']> {
+  // Node.js 21 and early releases of 22 cannot require an ES module.
+  const imported = process.features.require_module ? undefined : await importClientNode();
+  const clientNode = (): typeof ClientNode =>
+    imported ?? (createRequire(import.meta.url)('@kubernetes/client-node') as typeof ClientNode);
+  let kubeConfig: ClientNode.KubeConfig | undefined;
+  return () => (kubeConfig ??= fillKubeConfig(new (clientNode().KubeConfig)(), config));
 }
 
 /** Opens no connection yet. */
 export async function connect(flags: Flags): Promise<Connections> {
-  const kubeConfig = await load('kubeconfig', flags.kubeconfig, flags.master || undefined);
+  const [config, kubeConfig] = await load('kubeconfig', flags.kubeconfig, flags.master || undefined);
   const limits = { qps: flags['kube-api-qps'], burst: flags['kube-api-burst'] };
   const api = new HttpApi({ kubeConfig, ...limits });
-  // Reviews have connections and no rate limit of their own, so a scrape never waits behind a sync.
+  // Reviews have connections of their own and no rate limit, so a scrape never waits behind a sync.
   const reviewer = async (flag: 'authentication-kubeconfig' | 'authorization-kubeconfig'): Promise<HttpApi> =>
-    new HttpApi({ kubeConfig: flags[flag] ? await load(flag, flags[flag]) : kubeConfig });
-  const routes =
-    flags['use-service-account-credentials'] && asServiceAccount(kubeConfig, new HttpApi({ kubeConfig }));
+    new HttpApi({ kubeConfig: flags[flag] ? (await load(flag, flags[flag]))[1] : kubeConfig });
+  const asServiceAccount = async (): Promise<HttpApi> => {
+    const anonymous = new Credentials(await credentialsOf({ ...config, user: {} }));
+    const routes = new ServiceAccountRoutes(new HttpApi({ kubeConfig }), anonymous, SERVICE_ACCOUNT);
+    return new HttpApi({ kubeConfig, routes, ...limits });
+  };
   return {
-    kubeConfig,
+    kubeConfig: await onDemand(config),
     api,
-    writeApi: routes ? new HttpApi({ kubeConfig, routes, ...limits }) : api,
+    writeApi: flags['use-service-account-credentials'] ? await asServiceAccount() : api,
     authentication: await reviewer('authentication-kubeconfig'),
     authorization: await reviewer('authorization-kubeconfig'),
   };

@@ -1,5 +1,3 @@
-import { createRequire } from 'node:module';
-import type { pino as Pino } from 'pino';
 import type { Logger } from '../provider/contract.js';
 import { messageOf, oneLine } from '../runtime/error-text.js';
 
@@ -50,14 +48,15 @@ function textLogger(options: LogOptions, bindings: string): Logger {
   };
 }
 
-export function createLogger(options: LogOptions): Logger {
+export async function createLogger(options: LogOptions): Promise<Logger> {
   if (options.format === 'text') return textLogger(options, '');
   // Loaded only when asked for, so that --help needs no dependency.
-  const { pino } = createRequire(import.meta.url)('pino') as { pino: typeof Pino };
+  const { pino } = await import('pino');
   const err = (error: unknown): unknown =>
     error instanceof Error ? { type: error.name, message: error.message, stack: error.stack } : error;
-  return pino(
+  const log: Logger = pino(
     { level: options.debug ? 'debug' : 'info', base: undefined, serializers: { err, error: err } },
     { write: options.write },
   );
+  return log;
 }

@@ -14,7 +14,7 @@ import { formatDryRun } from './dry-run-table.js';
 import { readFlagFile } from './flag-file.js';
 import type { Flags } from './flags.js';
 import { DEFAULT_MIGRATION, type MigrationConfig, parseMigrationConfig } from './migration-config.js';
-import type { ControllerContext, ManagerOptions } from './options.js';
+import type { ControllerContext, ManagerContext, ManagerOptions } from './options.js';
 import { placeControllers } from './placement.js';
 import { startServing } from './serving/server.js';
 import { controllerSettings, leaseSettings } from './settings.js';
@@ -50,19 +50,13 @@ async function migrationConfig(flags: Flags): Promise<MigrationConfig | undefine
 
 function authorController(
   name: string,
-  start: (context: ControllerContext) => Promise<void>,
-  context: Omit<ControllerContext, 'signal' | 'isLeader'>,
+  start: (lead: Pick<ControllerContext, 'signal' | 'isLeader'>) => Promise<void>,
 ): Supervised['run'] {
   return ({ signal: stop, leadership }) =>
     leadership.lead(async (term) => {
       const { signal } = childAbort(stop, term.lost);
       try {
-        await start({
-          ...context,
-          log: context.log.child({ controller: name }),
-          signal,
-          isLeader: () => term.isHeld(),
-        });
+        await start({ signal, isLeader: () => term.isHeld() });
       } catch (error) {
         // Rejecting with an abort error is a usual way to obey a signal.
         if (!signal.aborted)
@@ -83,8 +77,14 @@ export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
     : undefined;
   const { kubeConfig, api, writeApi, ...apis } = await connect(flags);
   const registry = new Registry();
-  const context = { cloudConfig, kubeConfig, log, registry, flags: setup.authorFlags };
-  const provider = checkProvider(await setup.createProvider(context));
+  // A getter, so that a binary that never reads it does not pay for loading client-node.
+  const contextWith = <More extends object>(more: More): ManagerContext & More => ({
+    ...{ cloudConfig, log, registry, flags: setup.authorFlags, ...more },
+    get kubeConfig() {
+      return kubeConfig();
+    },
+  });
+  const provider = checkProvider(await setup.createProvider(contextWith({})));
 
   async function printDryRun({ signal }: AbortController): Promise<void> {
     const report = await dryRun({ api, provider, settings, log }, signal).catch((error: unknown) => {
@@ -100,13 +100,9 @@ export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
     const engine = new ServiceEngine({ api, writeApi, provider, settings, log, registry });
     const supervised = [...running].map(([name, role]): Supervised => {
       const start = controllers[name];
-      const { clusterName } = settings;
-      return {
-        lease: role,
-        run: start
-          ? authorController(name, start, { ...context, clusterName })
-          : (options) => engine.run(options),
-      };
+      if (!start) return { lease: role, run: (options) => engine.run(options) };
+      const own = { clusterName: settings.clusterName, log: log.child({ controller: name }) };
+      return { lease: role, run: authorController(name, (lead) => start(contextWith({ ...own, ...lead }))) };
     });
     const identity = newIdentity();
     const election = (name: string): Leadership => {

@@ -32,6 +32,7 @@ type FlagValues<Definitions extends FlagDefinitions> = {
 export interface ManagerContext<Definitions extends FlagDefinitions = FlagDefinitions> {
   /** The text of the --cloud-config file. */
   readonly cloudConfig: string | undefined;
+  /** The manager's own. Reading it loads client-node, which takes about a second. */
   readonly kubeConfig: KubeConfig;
   readonly log: Logger;
   /** What is registered here is served on /metrics. */

@@ -1,3 +1,5 @@
+import type { Message } from './protobuf.js';
+
 export interface Resource {
   /** Empty for the core group. */
   readonly group: string;
@@ -14,6 +16,8 @@ export interface ApiRequest {
   readonly subresource?: string;
   readonly query?: Readonly<Record<string, string>>;
   readonly body?: unknown;
+  /** Offers the server protobuf, and reads such an answer into the shape that JSON would have. */
+  readonly readProtobuf?: (message: Message) => unknown;
   readonly signal?: AbortSignal;
   /** For one attempt, from sending to the last byte. */
   readonly timeoutMs?: number;

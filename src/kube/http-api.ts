@@ -2,6 +2,7 @@ import { sleep, systemClock } from '../runtime/clock.js';
 import { ApiError, type ApiRequest, type KubeApi, type WatchEvent, type WatchRequest } from './api.js';
 import { Credentials, type KubeConfigLike, type RouteSource } from './credentials.js';
 import { ConnectionError, type Exchange, HttpChannel } from './http-exchange.js';
+import { isProtobuf, Message } from './protobuf.js';
 import { RateLimiter } from './rate-limiter.js';
 import { describeTarget, refusal, type Target } from './refusal.js';
 
@@ -75,13 +76,14 @@ export class HttpApi implements KubeApi {
   }
 
   async request(request: ApiRequest): Promise<unknown> {
-    const { signal, urgent, beforeSend, timeoutMs = REQUEST_TIMEOUT_MS } = request;
+    const { readProtobuf, signal, urgent, beforeSend, timeoutMs = REQUEST_TIMEOUT_MS } = request;
     const body = request.body === undefined ? undefined : JSON.stringify(request.body);
     const method = METHODS[request.verb];
     const exchange: Exchange = {
       target: request,
       method,
       path: pathOf(request),
+      accept: readProtobuf && 'application/vnd.kubernetes.protobuf, application/json',
       body,
       signal,
       timeoutMs,
@@ -90,7 +92,10 @@ export class HttpApi implements KubeApi {
     for (let attempt = 1; ; attempt++) {
       if (this.limiter && !urgent) await this.limiter.take(signal);
       try {
-        return parseAnswer(request, await this.channel.send(exchange));
+        const answer = await this.channel.send(exchange);
+        return readProtobuf && isProtobuf(answer)
+          ? readProtobuf(Message.unwrap(answer))
+          : parseAnswer(request, answer.toString());
       } catch (error) {
         const delayMs = retryDelayMs(error, attempt);
         if (delayMs === undefined || (urgent && delayMs > 0)) throw error;

@@ -10,6 +10,7 @@ export interface Exchange {
   readonly method: string;
   readonly path: string;
   readonly body?: string;
+  readonly accept?: string;
   readonly signal?: AbortSignal;
   readonly timeoutMs: number;
   /** For a watch: gets the body as it comes, and each piece restarts the timeout. */
@@ -49,7 +50,7 @@ export class HttpChannel {
   }
 
   /** Gives the body of a 2xx answer. */
-  send(exchange: Exchange): Promise<string> {
+  send(exchange: Exchange): Promise<Buffer> {
     const { target, signal, timeoutMs, onText } = exchange;
     return new Promise((resolve, reject) => {
       let outgoing: ClientRequest | undefined;
@@ -93,7 +94,7 @@ export class HttpChannel {
           });
         } else response.on('data', (chunk: Buffer) => chunks.push(chunk));
         response.on('end', () => {
-          const body = Buffer.concat(chunks).toString();
+          const body = Buffer.concat(chunks);
           end();
           if (code === 401) this.routes.invalidate(route);
           if (isSuccess) resolve(body);
@@ -117,7 +118,10 @@ export class HttpChannel {
     });
   }
 
-  private requestOptions({ method, path, body }: Exchange, { agent, headers }: Route): object {
+  private requestOptions(
+    { method, path, body, accept = 'application/json' }: Exchange,
+    { agent, headers }: Route,
+  ): object {
     const type = method === 'PATCH' ? 'application/strategic-merge-patch+json' : 'application/json';
     const content =
       body === undefined ? {} : { 'content-type': type, 'content-length': Buffer.byteLength(body) };
@@ -126,7 +130,7 @@ export class HttpChannel {
       agent,
       method,
       path: this.basePath + path,
-      headers: { ...headers, ...content, accept: 'application/json', 'user-agent': 'kube-ccm' },
+      headers: { ...headers, ...content, accept, 'user-agent': 'kube-ccm' },
     };
   }
 }

@@ -2,7 +2,15 @@ import { backoffMs } from '../runtime/backoff.js';
 import { type Clock, sleep } from '../runtime/clock.js';
 import { messageOf } from '../runtime/error-text.js';
 import type { Log } from '../runtime/log.js';
-import { ApiError, hasStatus, type KubeApi, type KubeObject, type Resource, type WatchEvent } from './api.js';
+import {
+  ApiError,
+  type ApiRequest,
+  hasStatus,
+  type KubeApi,
+  type KubeObject,
+  type Resource,
+  type WatchEvent,
+} from './api.js';
 
 /** Where an informer puts what it learns. The informer itself keeps no objects. */
 export interface Cache<Item extends KubeObject> {
@@ -19,6 +27,7 @@ export interface InformerOptions<Item extends KubeObject> {
   readonly api: KubeApi;
   readonly resource: Resource;
   readonly query?: Readonly<Record<string, string>>;
+  readonly readProtobuf?: ApiRequest['readProtobuf'];
   readonly cache: Cache<Item>;
   readonly clock: Clock;
   readonly log: Log;
@@ -90,6 +99,7 @@ export class Informer<Item extends KubeObject> {
         verb: 'list',
         resource,
         query: { ...query, limit: PAGE_SIZE, ...(next && { continue: next }) },
+        readProtobuf: this.options.readProtobuf,
         timeoutMs: LIST_TIMEOUT_MS,
         signal,
       })) as Page<Item>;

@@ -1,5 +1,6 @@
 import { publishable } from '../runtime/error-text.js';
 import { ApiError, type ApiRequest } from './api.js';
+import { isProtobuf, Message } from './protobuf.js';
 
 export type Target = Pick<ApiRequest, 'resource' | 'subresource'> & { readonly verb: string };
 
@@ -16,9 +17,16 @@ export function describeTarget({ verb, resource, subresource }: Target): string 
   return `${verb} ${resource.plural}${group}${subresource ? `/${subresource}` : ''}`;
 }
 
+function protobufMessage(status: Message): string {
+  while (status.next()) if (status.field === 3) return status.text();
+  return '';
+}
+
 /** Proxies answer with HTML or plain text, so the body need not be a Status. */
-export function parseStatus(body: string): Status {
+export function parseStatus(bytes: Buffer): Status {
+  const body = bytes.toString();
   try {
+    if (isProtobuf(bytes)) return { message: protobufMessage(Message.unwrap(bytes)) };
     const status = JSON.parse(body) as Status | null;
     if (typeof status?.message === 'string') return status;
   } catch {

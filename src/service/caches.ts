@@ -6,11 +6,12 @@ import {
   type Resource,
   SERVICES,
 } from '../kube/api.js';
-import { type Cache, Informer } from '../kube/informer.js';
+import { type Cache, Informer, type InformerOptions } from '../kube/informer.js';
 import type { CloudProvider, Logger } from '../provider/contract.js';
 import type { Clock } from '../runtime/clock.js';
 import { Backends } from './backends.js';
 import { NodeCache } from './node-cache.js';
+import { readNodeList } from './node-protobuf.js';
 import { Ownership } from './ownership.js';
 import { ServiceCache } from './service-cache.js';
 import type { Settings } from './settings.js';
@@ -55,21 +56,21 @@ export class Caches {
     const follow = <Item extends KubeObject>(
       resource: Resource,
       cache: Cache<Item>,
-      query?: Record<string, string>,
+      more?: Pick<InformerOptions<Item>, 'query' | 'readProtobuf'>,
     ): Informer<Item> =>
       new Informer({
         ...sources,
         resource,
         cache,
-        query,
+        ...more,
         onRestart: (reason) => onRestart?.(resource.plural, reason),
       });
     this.informers = [
       // Servers before 1.31 cannot select Services by type.
       follow(SERVICES, this.services),
-      follow(NODES, this.nodes),
+      follow(NODES, this.nodes, { readProtobuf: readNodeList }),
       ...(provider.wantsEndpointSlices
-        ? [follow(ENDPOINT_SLICES, slices, { labelSelector: SERVICE_NAME_LABEL })]
+        ? [follow(ENDPOINT_SLICES, slices, { query: { labelSelector: SERVICE_NAME_LABEL } })]
         : []),
     ];
   }

@@ -14,5 +14,8 @@ await runCloudControllerManager({
   name: 'author',
   flags: { patience: { type: 'duration', description: 'How long to wait.' } },
   controllers: Object.fromEntries(['route', 'volumes', 'dns'].map((name) => [name, controller(name)])),
-  createProvider: () => new FakeCloudProvider(),
+  createProvider({ kubeConfig }) {
+    console.error(`The provider reaches ${kubeConfig.getCurrentCluster().server}`);
+    return new FakeCloudProvider();
+  },
 });

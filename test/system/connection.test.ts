@@ -2,6 +2,10 @@ import { describe, expect, it } from 'vitest';
 import { NODES } from '../../src/kube/api.js';
 import { HttpApi } from '../../src/kube/http-api.js';
 import { loadKubeConfig } from '../../src/kube/kube-config.js';
+import { NodeCache } from '../../src/service/node-cache.js';
+import { readNodeList } from '../../src/service/node-protobuf.js';
+import { silentLog } from '../../src/testing/silent-log.js';
+import { bigNode } from '../bench/big-node.js';
 import { realBackend } from '../scenarios/real-backend.js';
 import { Rig } from '../scenarios/rig.js';
 import { lacksControlPlane } from '../support/binaries.js';
@@ -105,6 +109,36 @@ describe.skipIf(await lacksControlPlane())('the connection to a real API server'
     await plane.request('DELETE', '/api/v1/nodes');
     expect(rig.cloud.calls[0]!.nodes).toHaveLength(260);
     expect(proxy.requests.filter(({ url }) => url.includes('continue='))).toHaveLength(1);
+  });
+
+  it('reads the same of a Node from protobuf as from JSON', async () => {
+    const { cluster } = await rigThrough(plane.url);
+    const big: any = bigNode('big', 1);
+    const taints = [
+      { key: 'a', effect: 'NoSchedule' },
+      { key: 'b', value: 'c', effect: 'NoExecute' },
+    ];
+    const metadata = {
+      ...big.metadata,
+      finalizers: ['example.com/hold'],
+      annotations: { note: 'grüße', empty: '' },
+    };
+    await cluster.create(NODES, { ...big, metadata, spec: { ...big.spec, unschedulable: true, taints } });
+    await cluster.delete(NODES, 'big');
+    await cluster.create(NODES, { metadata: { name: 'bare' } });
+    async function seenWith(readProtobuf?: typeof readNodeList) {
+      const seen: object[] = [];
+      const cache = new NodeCache([(node) => seen.push(node) > 0], silentLog, () => {});
+      const { items }: any = await cluster.api.request({ verb: 'list', resource: NODES, readProtobuf });
+      for (const item of items) cache.put(item.metadata.name, item);
+      return { seen, hasImages: 'images' in items[1].status };
+    }
+    const json = await seenWith();
+    expect(json).toMatchObject({
+      hasImages: true,
+      seen: [{ name: 'bare' }, { deleting: true, ready: true, unschedulable: true }],
+    });
+    expect(await seenWith(readNodeList)).toEqual({ ...json, hasImages: false });
   });
 
   it('ends a request that gets no answer', async () => {

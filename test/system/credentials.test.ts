@@ -8,6 +8,8 @@ import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { loadKubeConfig, ServiceController } from '../../src/index.js';
 import { NODES } from '../../src/kube/api.js';
 import { HttpApi } from '../../src/kube/http-api.js';
+import { resolveKubeConfig } from '../../src/kube/kube-config.js';
+import { plainCredentials } from '../../src/kube/plain-credentials.js';
 import { FakeCloudProvider } from '../../src/testing/index.js';
 import { lacksControlPlane } from '../support/binaries.js';
 import { waitFor } from '../support/processes.js';
@@ -70,6 +72,34 @@ describe.skipIf(await lacksControlPlane())('credentials', () => {
       expect(error.message).toMatch(/^cannot get credentials/);
       expect(error.stack).not.toContain('s3cret');
     }
+  });
+
+  it('reads plain credentials without client-node exactly as it would', async () => {
+    const { cert, key } = plane.authority.issue('reader');
+    for (const [name, text] of Object.entries({ 'me.crt': cert, 'me.key': key, 'me.token': 'abc\n' }))
+      write(name, text);
+    const byFile = {
+      'certificate-authority-data': undefined,
+      'certificate-authority': 'ca.crt',
+      'tls-server-name': 'localhost',
+    };
+    for (const path of [
+      plane.kubeconfig,
+      plane.userKubeconfig('reader'),
+      plane.writeKubeconfig({ 'client-certificate': 'me.crt', 'client-key': 'me.key' }, byFile),
+      plane.writeKubeconfig(
+        { token: 'outranked', tokenFile: 'me.token' },
+        { 'insecure-skip-tls-verify': true },
+      ),
+    ]) {
+      const [ours, theirs] = [{}, {}];
+      await plainCredentials(await resolveKubeConfig({ path }))!.applyToHTTPSOptions(ours);
+      await (await loadKubeConfig({ path })).applyToHTTPSOptions(theirs);
+      expect(ours).toEqual({ ...theirs, agent: undefined });
+    }
+    expect(
+      plainCredentials(await resolveKubeConfig({ path: plane.writeKubeconfig({ token: 'a', as: 'other' }) })),
+    ).toBeUndefined();
   });
 
   it('goes through proxy-url', async () => {

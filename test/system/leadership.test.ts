@@ -148,6 +148,7 @@ describe.skipIf(hasNoControlPlane)('real processes that compete for a Lease', ()
     await manager.waitForOutput(/route runs/);
     expect(await manager.stop()).toMatchObject({ code: 0 });
     expect(manager.stdout()).not.toContain('dns');
+    expect(manager.stderr()).toContain(`The provider reaches ${plane.url}`);
   });
 
   it('elects among embedded controllers too', async () => {

@@ -89,13 +89,16 @@ describe('leader migration', () => {
   });
 });
 
-it.each(['text', 'json'] as const)('logs one %s line, with nothing of an error but its text', (format) => {
-  const lines: string[] = [];
-  const log = createLogger({ format, debug: false, write: (line) => lines.push(line) }).child({
-    service: 'a\nb',
-  });
-  log.debug('hidden');
-  log.warn({ err: Object.assign(new Error('one\ntwo'), { headers: 's3cret' }) }, 'three\nfour');
-  expect(lines).toEqual([expect.stringMatching(/^.*one\\ntwo.*\n$/)]);
-  expect(lines[0]).not.toContain('s3cret');
-});
+it.each(['text', 'json'] as const)(
+  'logs one %s line, with nothing of an error but its text',
+  async (format) => {
+    const lines: string[] = [];
+    const log = (await createLogger({ format, debug: false, write: (line) => lines.push(line) })).child({
+      service: 'a\nb',
+    });
+    log.debug('hidden');
+    log.warn({ err: Object.assign(new Error('one\ntwo'), { headers: 's3cret' }) }, 'three\nfour');
+    expect(lines).toEqual([expect.stringMatching(/^.*one\\ntwo.*\n$/)]);
+    expect(lines[0]).not.toContain('s3cret');
+  },
+);
