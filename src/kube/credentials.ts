@@ -1,4 +1,4 @@
-import { Agent as HttpAgent, type OutgoingHttpHeaders } from 'node:http';
+import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent, type RequestOptions } from 'node:https';
 import { createSecureContext } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
@@ -12,7 +12,8 @@ export interface KubeConfigLike {
 
 /** How to reach the server, and as whom. */
 export interface Route {
-  readonly headers: OutgoingHttpHeaders;
+  /** Names and values in turn. */
+  readonly headers: readonly string[];
   readonly agent: HttpAgent;
 }
 
@@ -41,7 +42,7 @@ function forgetCachedTokens(kubeConfig: KubeConfigLike): void {
   }
 }
 
-function headersOf({ headers, auth }: RequestOptions): OutgoingHttpHeaders {
+function headersOf({ headers, auth }: RequestOptions): string[] {
   const entries = Object.entries(headers ?? {}).map(([name, value]): [string, string] => {
     // Token files tend to end in a line break.
     const text = String(value)
@@ -52,7 +53,7 @@ function headersOf({ headers, auth }: RequestOptions): OutgoingHttpHeaders {
     return [name.toLowerCase(), text];
   });
   const basic = auth ? { authorization: `Basic ${Buffer.from(auth).toString('base64')}` } : {};
-  return { ...basic, ...Object.fromEntries(entries) };
+  return Object.entries({ ...basic, ...Object.fromEntries(entries) }).flat();
 }
 
 /** Turns a KubeConfig into headers and kept connections, and follows its tokens and certificates as they rotate. */

@@ -37,6 +37,7 @@ interface Series extends Occurrence {
   readonly name: string;
   readonly firstAt: Date;
   lastAt: Date;
+  queuedAt: number;
   count: number;
   isStored: boolean;
   failures: number;
@@ -46,6 +47,7 @@ const MAX_SERIES = 4096;
 const MAX_PENDING = 10_000;
 const MAX_FAILURES = 3;
 const RETRY_MS = 2000;
+const MAX_HOLD_MS = 10_000;
 const REPEAT_LOG_MS = 60_000;
 
 const timestamp = (date: Date): string => `${date.toISOString().slice(0, 19)}Z`;
@@ -57,6 +59,7 @@ export class EventRecorder {
   private readonly namePrefix = randomBytes(2).toString('hex');
   private serial = 0;
   private sending: Promise<void> | undefined;
+  private hold: AbortController | undefined;
   private loggedAt = -Infinity;
 
   constructor(private readonly options: EventRecorderOptions) {}
@@ -75,8 +78,15 @@ export class EventRecorder {
     this.recent.delete(key);
     this.recent.set(key, series);
     if (this.recent.size > MAX_SERIES) this.recent.delete(this.recent.keys().next().value as string);
+    if (!this.pending.has(key)) series.queuedAt = this.options.clock.now();
     this.pending.set(key, series);
     this.sending ??= Promise.resolve().then(() => this.sendAll());
+  }
+
+  /** While more pressing requests wait, each Event waits too, for up to ten seconds. */
+  holdBack(isHeld: boolean): void {
+    if (!isHeld) this.hold?.abort();
+    this.hold = isHeld ? (this.hold ?? new AbortController()) : undefined;
   }
 
   get backlog(): number {
@@ -92,12 +102,27 @@ export class EventRecorder {
     // Names sort in order of recording, which timestamps of whole seconds cannot show.
     const serial = (this.serial++ % 0x100000).toString(16).padStart(5, '0');
     const name = `${object.name}.${now.getTime().toString(16)}${serial}${this.namePrefix}`;
-    return { ...occurrence, object, name, firstAt: now, lastAt: now, count: 0, isStored: false, failures: 0 };
+    const { type, reason, message } = occurrence;
+    return {
+      type,
+      reason,
+      message,
+      object,
+      name,
+      firstAt: now,
+      lastAt: now,
+      queuedAt: 0,
+      count: 0,
+      isStored: false,
+      failures: 0,
+    };
   }
 
   private async sendAll(): Promise<void> {
     const { signal, clock, onDrop } = this.options;
     for (const [key, series] of this.pending) {
+      const holdMs = series.queuedAt + MAX_HOLD_MS - clock.now();
+      if (this.hold && holdMs > 0) await sleep(clock, holdMs, this.hold.signal);
       this.pending.delete(key);
       if (signal.aborted) continue;
       try {

@@ -29,8 +29,9 @@ type Place = Pick<ApiRequest, 'resource' | 'namespace' | 'name' | 'subresource' 
 
 function pathOf({ resource, namespace, name, subresource, query }: Place): string {
   const root = resource.group === '' ? '/api' : `/apis/${resource.group}`;
-  const parts = [resource.version, namespace && 'namespaces', namespace, resource.plural, name, subresource];
-  const path = parts.flatMap((part) => (part ? encodeURIComponent(part) : [])).join('/');
+  const scope = namespace ? `/namespaces/${encodeURIComponent(namespace)}` : '';
+  const object = (name ? `/${encodeURIComponent(name)}` : '') + (subresource ? `/${subresource}` : '');
+  const path = `${resource.version}${scope}/${resource.plural}${object}`;
   return `${root}/${path}${query ? `?${new URLSearchParams(query).toString()}` : ''}`;
 }
 

@@ -33,18 +33,16 @@ export class ConnectionError extends Error {
 
 /** Single HTTP exchanges with one server. Each ends, at the latest when its time is up. */
 export class HttpChannel {
-  private readonly origin: string;
   private readonly basePath: string;
   private readonly address: { hostname?: string | null; port?: string | number | null };
   private readonly open: typeof httpRequest;
 
   constructor(
-    server: URL,
+    private readonly server: URL,
     private readonly routes: RouteSource,
   ) {
     const { hostname, port } = urlToHttpOptions(server);
     this.address = { hostname, port };
-    this.origin = server.origin;
     this.basePath = server.pathname.replace(/\/+$/, '');
     this.open = server.protocol === 'http:' ? httpRequest : httpsRequest;
   }
@@ -68,7 +66,12 @@ export class HttpChannel {
         reject(error);
       };
       const broke = (cause: string, wasStale = false): void =>
-        fail(new ConnectionError(`cannot ${describeTarget(target)} at ${this.origin}: ${cause}`, wasStale));
+        fail(
+          new ConnectionError(
+            `cannot ${describeTarget(target)} at ${this.server.origin}: ${cause}`,
+            wasStale,
+          ),
+        );
       const onAbort = (): void => fail(signal?.reason);
       const timer = setTimeout(() => {
         this.routes.dropIdleConnections();
@@ -122,15 +125,13 @@ export class HttpChannel {
     { method, path, body, accept = 'application/json' }: Exchange,
     { agent, headers }: Route,
   ): object {
-    const type = method === 'PATCH' ? 'application/strategic-merge-patch+json' : 'application/json';
-    const content =
-      body === undefined ? {} : { 'content-type': type, 'content-length': Buffer.byteLength(body) };
-    return {
-      ...this.address,
-      agent,
-      method,
-      path: this.basePath + path,
-      headers: { ...headers, ...content, accept, 'user-agent': 'kube-ccm' },
-    };
+    // As a flat list, Node.js writes them out without building a table of its own.
+    const all = [...headers, 'host', this.server.host, 'accept', accept, 'user-agent', 'kube-ccm'];
+    if (body !== undefined) {
+      const type = method === 'PATCH' ? 'application/strategic-merge-patch+json' : 'application/json';
+      all.push('content-type', type, 'content-length', String(Buffer.byteLength(body)));
+    }
+    const { hostname, port } = this.address;
+    return { hostname, port, agent, method, path: this.basePath + path, headers: all };
   }
 }

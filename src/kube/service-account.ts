@@ -22,7 +22,7 @@ export class ServiceAccountRoutes implements RouteSource {
       this.token.value.catch(() => this.invalidate());
     }
     const authorization = `Bearer ${await this.token.value}`;
-    return { agent: (await this.anonymous.get()).agent, headers: { authorization } };
+    return { agent: (await this.anonymous.get()).agent, headers: ['authorization', authorization] };
   }
 
   invalidate(): void {

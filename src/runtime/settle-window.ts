@@ -16,7 +16,8 @@ export class SettleWindow {
   constructor(
     private readonly clock: Clock,
     private readonly limits: { readonly quietMs: number; maxOpenMs(): number },
-    private readonly onClose: () => void,
+    /** `isQuiet` is false when the window reached its limit while changes kept coming. */
+    private readonly onClose: (isQuiet: boolean) => void,
   ) {}
 
   get isOpen(): boolean {
@@ -50,6 +51,6 @@ export class SettleWindow {
     }
     this.cancel = undefined;
     this.closedAt = this.clock.now();
-    this.onClose();
+    this.onClose(this.closedAt >= this.touchedAt + this.limits.quietMs * this.growth);
   }
 }

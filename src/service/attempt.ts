@@ -41,7 +41,8 @@ export function recordAttempt(
     settings.resyncPeriodMs === 0 ? Infinity : now + settings.resyncPeriodMs * (1 - random() / 5);
   // An update mends no drift, so node churn must not put the re-check off.
   const recheckAt = made.operation === 'update' && last ? last.recheckAt : nextRecheck;
-  return { ...made, outcome, failures, retryAt: now + waitMs, recheckAt };
+  const { operation, cause, intent, selection } = made;
+  return { operation, cause, intent, selection, outcome, failures, retryAt: now + waitMs, recheckAt };
 }
 
 /** What the status should say after a call. A failure never takes a working address away. */

@@ -25,6 +25,11 @@ export class Backends {
     this.settledVersion = this.nodes.version;
   }
 
+  /** No node change counts until the next window closes. */
+  markNodesUnsettled(): void {
+    this.settledVersion = 0;
+  }
+
   /** Throws what the provider's hooks throw. */
   select(service: StoredService): Selection {
     const filter = this.provider.nodeFilter?.(toService(service));

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from 'node:util';
+import { isSameJson } from '../runtime/same-json.js';
 import { CLAIM_ANNOTATION } from './ownership.js';
 import type { StoredService } from './stored.js';
 
@@ -11,8 +11,9 @@ export interface Intent {
 }
 
 export function intentOf({ spec, metadata }: StoredService): Intent {
-  const annotations = { ...metadata.annotations };
-  delete annotations[CLAIM_ANNOTATION];
+  const annotations: Record<string, string> = {};
+  for (const name in metadata.annotations)
+    if (name !== CLAIM_ANNOTATION) annotations[name] = metadata.annotations[name] ?? '';
   return {
     spec,
     labels: metadata.labels ?? {},
@@ -22,7 +23,7 @@ export function intentOf({ spec, metadata }: StoredService): Intent {
 }
 
 export function isSameIntent(first: Intent, second: Intent): boolean {
-  return first === second || isDeepStrictEqual(first, second);
+  return isSameJson(first, second);
 }
 
 /** The annotations after a provider's patch, in which null removes. */

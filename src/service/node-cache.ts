@@ -1,8 +1,8 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Cache } from '../kube/informer.js';
 import type { LoadBalancerNode } from '../provider/contract.js';
 import { describeError } from '../runtime/error-text.js';
 import type { Log } from '../runtime/log.js';
+import { isSameJson } from '../runtime/same-json.js';
 import {
   AUTOSCALER_TAINT,
   EXCLUDE_LABEL,
@@ -84,7 +84,7 @@ export class NodeCache implements Cache<StoredNode> {
     };
     const isTrigger = !old || !isSameBackend(old.node, node) || old.exclusion !== entry.exclusion;
     const onlyLabels = !isTrigger && old.isLeaving === entry.isLeaving;
-    if (onlyLabels && isDeepStrictEqual(old.node.labels, node.labels)) return;
+    if (onlyLabels && isSameJson(old.node.labels, node.labels)) return;
     this.entries.set(name, entry);
     this.version++;
     if (isTrigger) this.triggerVersion = this.version;

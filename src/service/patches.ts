@@ -1,5 +1,5 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { V1LoadBalancerIngress } from '@kubernetes/client-node';
+import { isSameJson } from '../runtime/same-json.js';
 import {
   CLAIM_ANNOTATION,
   hasClaimRecord,
@@ -53,7 +53,7 @@ function conditionChange(
 
 function statusChange(service: StoredService, { ingress, readiness }: Report, now: Date): object | undefined {
   const condition = conditionChange(service, readiness, now);
-  const isIngressStale = ingress !== undefined && !isDeepStrictEqual(ingress, ingressOf(service));
+  const isIngressStale = ingress !== undefined && !isSameJson(ingress, ingressOf(service));
   if (!condition && !isIngressStale) return undefined;
   return {
     // An empty loadBalancer would merge into the old one and change nothing.

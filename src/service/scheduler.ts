@@ -1,8 +1,8 @@
 import type { CancelTimer } from '../runtime/clock.js';
-import { SettleWindow } from '../runtime/settle-window.js';
 import { type Priority, WorkQueue } from '../runtime/work-queue.js';
 import type { CacheListener } from './caches.js';
 import type { Workload } from './metrics.js';
+import { NodeRounds } from './node-rounds.js';
 import { readyCondition } from './patches.js';
 import { type Action, plan } from './plan.js';
 import { Sync, type SyncParts } from './sync.js';
@@ -10,16 +10,11 @@ import type { Cause, Tracked } from './tracked.js';
 
 const PRIORITIES: Record<Cause, Priority> = { user: 'high', backends: 'normal', recheck: 'low' };
 
-// A round of updates costs a call for each Service, so a large cluster gathers node changes for longer.
-const SETTLE_MS_PER_SERVICE = 10;
-const SETTLE_PERIODS = 20;
-
 /** Asks the plan about each Service that may have changed, and queues it or sets its timer. */
 export class Scheduler implements CacheListener, Workload {
   private readonly queue: WorkQueue;
-  private readonly nodeWindow: SettleWindow;
+  private readonly nodeRounds: NodeRounds;
   private readonly timers = new Map<string, { readonly at: number; readonly cancel: CancelTimer }>();
-  private nodeRound: { readonly since: number; readonly waiting: Set<string> } | undefined;
   private isClosed = false;
 
   constructor(private readonly parts: SyncParts) {
@@ -30,11 +25,9 @@ export class Scheduler implements CacheListener, Workload {
       work: (key, turn) => this.work(key, turn),
       done: (key) => this.serviceChanged(key),
     });
-    const { nodeSettleMs: quietMs, maxNodeSettleMs } = settings;
-    const inProportion = (): number =>
-      quietMs * SETTLE_PERIODS + caches.services.size * SETTLE_MS_PER_SERVICE;
-    const maxOpenMs = (): number => Math.max(quietMs, Math.min(inProportion(), maxNodeSettleMs));
-    this.nodeWindow = new SettleWindow(clock, { quietMs, maxOpenMs }, () => this.startNodeRound());
+    this.nodeRounds = new NodeRounds(parts, () =>
+      [...caches.services.keys()].filter((key) => this.serviceChanged(key) && !this.queue.isLocked(key)),
+    );
   }
 
   /** Answers whether the key is queued or at work. */
@@ -52,13 +45,14 @@ export class Scheduler implements CacheListener, Workload {
   }
 
   nodesChanged(): void {
-    if (!this.isClosed) this.nodeWindow.touch();
+    if (!this.isClosed) this.nodeRounds.nodesChanged();
   }
 
   /** Starts nothing more, and resolves when the running syncs have ended. */
   close(): Promise<void> {
     this.isClosed = true;
-    this.nodeWindow.stop();
+    this.nodeRounds.stop();
+    this.parts.recorder.holdBack(false);
     for (const key of this.timers.keys()) this.wakeAt(key, Infinity);
     return this.queue.close();
   }
@@ -68,7 +62,7 @@ export class Scheduler implements CacheListener, Workload {
     return [
       ...this.queue.running().map(({ key }) => `a sync of ${key}`),
       ...(this.queue.depth > 0 ? [`${this.queue.depth} queued Services`] : []),
-      ...(this.nodeWindow.isOpen ? ['a node change'] : []),
+      ...(this.nodeRounds.isGathering ? ['a node change'] : []),
     ];
   }
 
@@ -105,7 +99,7 @@ export class Scheduler implements CacheListener, Workload {
   private async work(key: string, turn: { readonly waitedMs: number; freeSlot(): void }): Promise<void> {
     const { caches, metrics, clock } = this.parts;
     const startedAt = clock.now();
-    const round = this.nodeRound?.waiting.has(key) ? this.nodeRound : undefined;
+    this.parts.recorder.holdBack(!this.isClosed && this.queue.depth > this.parts.settings.concurrency);
     metrics.queueSeconds.observe(turn.waitedMs / 1000);
     // The plan is made again, because the Service may have changed while it waited.
     const tracked = caches.services.oldest(key);
@@ -119,20 +113,7 @@ export class Scheduler implements CacheListener, Workload {
         metrics.queueRetries.inc();
     }
     metrics.workSeconds.observe((clock.now() - startedAt) / 1000);
-    if (round?.waiting.delete(key) && round.waiting.size === 0) {
-      metrics.nodeRoundSeconds.observe((clock.now() - round.since) / 1000);
-      this.nodeRound = undefined;
-    }
-  }
-
-  private startNodeRound(): void {
-    const { caches, clock } = this.parts;
-    caches.backends.markNodesSettled();
-    const queued = [...caches.services.keys()].filter(
-      (key) => this.serviceChanged(key) && !this.queue.isLocked(key),
-    );
-    // Changes that come during a round are timed as part of it.
-    if (queued.length > 0) this.nodeRound ??= { since: clock.now(), waiting: new Set(queued) };
+    this.nodeRounds.synced(key);
   }
 
   private wakeAt(key: string, at: number): void {

@@ -1,6 +1,6 @@
-import { isDeepStrictEqual } from 'node:util';
 import { hasStatus, type KubeApi, SERVICES } from '../kube/api.js';
 import type { Clock } from '../runtime/clock.js';
+import { isSameJson } from '../runtime/same-json.js';
 import { ingressOf, type Patch, releasePatch, type Report, upkeepPatch } from './patches.js';
 import { needsCleanup } from './plan.js';
 import type { ServiceCache } from './service-cache.js';
@@ -96,15 +96,18 @@ export class ServiceWriter {
     const { namespace, name, uid } = tracked.service.metadata;
     const body = { ...patch, metadata: { ...patch.metadata, uid } };
     try {
-      const request = {
+      const { signal, beforeSend } = this.guard;
+      const answer = await this.api.request({
         verb: 'patch',
         resource: SERVICES,
         subresource: 'status',
         namespace,
         name,
         body,
-      } as const;
-      this.cache.overlay(tracked, (await this.api.request({ ...request, ...this.guard })) as StoredService);
+        signal,
+        beforeSend,
+      });
+      this.cache.overlay(tracked, answer as StoredService);
     } catch (error) {
       const isAnotherUid = hasStatus(error, 422) && error.details.fields?.includes('metadata.uid');
       if (isAnotherUid || hasStatus(error, 404))
@@ -119,6 +122,6 @@ export class ServiceWriter {
     const asStored = report.ingress?.map((entry) =>
       Object.fromEntries(Object.entries(entry).filter(([field]) => field !== 'ipMode')),
     );
-    return isDeepStrictEqual(asStored, ingressOf(service)) ? { ...report, ingress: undefined } : report;
+    return isSameJson(asStored, ingressOf(service)) ? { ...report, ingress: undefined } : report;
   }
 }

@@ -16,7 +16,7 @@ export interface ControllerTuning {
   readonly resyncPeriodMs?: number;
   /** How long a lone node change waits for others to join it. Default 50 milliseconds. */
   readonly nodeSettleMs?: number;
-  /** While node changes keep coming, the wait grows up to this. Default 10 seconds. */
+  /** While node changes keep coming, the wait grows with the number of Services, up to this. Default 10 seconds. */
   readonly maxNodeSettleMs?: number;
   /** On stopping, how long running calls may go on before their signals abort. Default 10 seconds. */
   readonly drainTimeoutMs?: number;

@@ -1,5 +1,5 @@
-import { isDeepStrictEqual } from 'node:util';
 import { type Cache, keyOf } from '../kube/informer.js';
+import { isSameJson } from '../runtime/same-json.js';
 import { type StoredSlice, withoutManagedFields } from './stored.js';
 
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
@@ -30,7 +30,7 @@ export class SliceCache implements Cache<StoredSlice> {
     const serviceKey = keyOf({ namespace, name });
     const old = this.places.get(key);
     if (old?.serviceKey !== serviceKey) this.remove(key);
-    else if (isDeepStrictEqual(targetsOf(old.slice), targetsOf(stored))) return;
+    else if (isSameJson(targetsOf(old.slice), targetsOf(stored))) return;
     const slice = withoutManagedFields(stored);
     this.places.set(key, { serviceKey, slice });
     this.replace(serviceKey, [...this.of(serviceKey).filter((other) => other !== old?.slice), slice]);

@@ -46,9 +46,9 @@ export interface StoredSlice extends Pick<V1EndpointSlice, 'addressType' | 'port
 
 /** managedFields is often half of an object, and nothing here reads it. */
 export function withoutManagedFields<Stored extends { metadata: StoredMetadata }>(stored: Stored): Stored {
-  const metadata = { ...stored.metadata };
-  delete metadata.managedFields;
-  return { ...stored, metadata };
+  // In place, because each object comes fresh from the parser, and a copy on every watch event adds up.
+  stored.metadata.managedFields = undefined;
+  return stored;
 }
 
 const DATE_FIELDS = ['creationTimestamp', 'deletionTimestamp', 'lastTransitionTime'];
@@ -63,7 +63,10 @@ function copy(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map(copy);
   const result: Record<string, unknown> = {};
-  for (const [key, field] of Object.entries(value)) if (field !== null) result[key] = copy(field);
+  for (const key in value) {
+    const field = (value as Record<string, unknown>)[key];
+    if (field !== null && field !== undefined) result[key] = copy(field);
+  }
   return result;
 }
 

@@ -185,7 +185,11 @@ export class Sync {
       // A provider that did not await this has already had its attempt recorded.
       if (last?.intent === before) this.tracked.last = { ...last, intent: this.intent };
     };
-    return { ...this.serviceRequest(signal), nodes, endpointSlices: slices?.map(toEndpointSlice), annotate };
+    return Object.assign(this.serviceRequest(signal), {
+      nodes,
+      endpointSlices: slices?.map(toEndpointSlice),
+      annotate,
+    });
   }
 
   private remember(verdict: Verdict): void {
