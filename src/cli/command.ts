@@ -4,7 +4,7 @@ import { readCommandLine } from './command-line.js';
 import { helpText } from './help.js';
 import { createLogger } from './log.js';
 import type { ManagerOptions } from './options.js';
-import { messageOf, oneLine } from '../runtime/error-text.js';
+import { describeError, messageOf, oneLine } from '../runtime/error-text.js';
 import { UsageError } from './usage-error.js';
 
 export interface Program extends Omit<ManagerOptions, 'createProvider'> {
@@ -77,7 +77,7 @@ async function main(program: Program): Promise<number> {
   const stop = stopOnSignals(log, flags['drain-timeout']);
   // One forgotten await in a provider must not stop the controller for every Service.
   process.on('unhandledRejection', (error) =>
-    log.error({ err: error }, 'A promise was rejected and nothing awaited it'),
+    log.error({ error: describeError(error) }, 'A promise was rejected and nothing awaited it'),
   );
 
   // Imported only now, so that --help and a mistyped flag load no dependency.

@@ -84,9 +84,12 @@ export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
       return kubeConfig();
     },
   });
+  for (const warning of warnings) log.warn(warning);
   const provider = checkProvider(await setup.createProvider(contextWith({})));
 
   async function printDryRun({ signal }: AbortController): Promise<void> {
+    if (!running.has(SERVICE_CONTROLLER))
+      throw new UsageError('--dry-run: with these flags, the service controller does not run here');
     const report = await dryRun({ api, provider, settings, log }, signal).catch((error: unknown) => {
       throw new UsageError(`--dry-run: ${describeError(error)}`);
     });
@@ -96,7 +99,6 @@ export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
   }
 
   async function run(stop: AbortController): Promise<void> {
-    for (const warning of warnings) log.warn(warning);
     const engine = new ServiceEngine({ api, writeApi, provider, settings, log, registry });
     const supervised = [...running].map(([name, role]): Supervised => {
       const start = controllers[name];

@@ -29,6 +29,8 @@ export interface InformerOptions<Item extends KubeObject> {
   readonly query?: Readonly<Record<string, string>>;
   readonly readProtobuf?: ApiRequest['readProtobuf'];
   readonly cache: Cache<Item>;
+  /** Without the right to list these, the others need not wait. */
+  readonly isOptional?: boolean;
   readonly clock: Clock;
   readonly log: Log;
   readonly random: () => number;
@@ -53,7 +55,7 @@ export function keyOf({ namespace, name }: { namespace?: string; name: string })
 
 /** Keeps a cache equal to the server: lists, then watches from the list's version, and lists again if it must. */
 export class Informer<Item extends KubeObject> {
-  /** Resolves after the first whole list. */
+  /** Resolves after the first whole list, or when an optional one is forbidden. */
   readonly filled: Promise<void>;
   private markFilled: () => void = () => undefined;
   /** Where to watch from. Undefined when a list is needed. */
@@ -78,6 +80,7 @@ export class Informer<Item extends KubeObject> {
       } catch (error) {
         if (signal.aborted) return;
         this.recover(error);
+        if (this.canDoWithout(error)) this.markFilled();
         if (error instanceof ApiError) atLeastMs = error.details.retryAfterMs ?? 0;
       }
       // A watch that ends at once counts as a failure even without an error, or this loop could spin.
@@ -87,8 +90,19 @@ export class Informer<Item extends KubeObject> {
     }
   }
 
-  /** Throws what goes wrong. Gives the version to watch from. */
-  async list(signal: AbortSignal): Promise<string> {
+  /** Fills the cache without following it. Throws what goes wrong. */
+  async listOnce(signal: AbortSignal): Promise<void> {
+    await this.list(signal).catch((error: unknown) => {
+      if (!this.canDoWithout(error)) throw error;
+    });
+  }
+
+  private canDoWithout(error: unknown): boolean {
+    return this.options.isOptional === true && hasStatus(error, 403);
+  }
+
+  /** Gives the version to watch from. */
+  private async list(signal: AbortSignal): Promise<string> {
     const { api, resource, query, cache } = this.options;
     const keys = new Set<string>();
     let page: Page<Item> | undefined;

@@ -1,5 +1,5 @@
 import { isIPv6 } from 'node:net';
-import { dirname, resolve } from 'node:path';
+import { delimiter, dirname, resolve } from 'node:path';
 import type { KubeConfig } from '@kubernetes/client-node';
 import { z } from 'zod';
 import { messageOf } from '../runtime/error-text.js';
@@ -99,6 +99,8 @@ export async function resolveKubeConfig({ path: given, master }: KubeConfigSourc
     throw new Error(
       'this is not a pod, so a kubeconfig is needed; name one with --kubeconfig or $KUBECONFIG',
     );
+  if (!given && path.includes(delimiter))
+    throw new Error('$KUBECONFIG lists several files; name one with --kubeconfig');
   try {
     return currentContext(parseDocument(await readTextFile(path), schema), dirname(path), master);
   } catch (error) {

@@ -5,6 +5,8 @@ import { isProtobuf, Message } from './protobuf.js';
 export type Target = Pick<ApiRequest, 'resource' | 'subresource'> & { readonly verb: string };
 
 interface Status {
+  /** It is the API server's own answer, and not that of something in front of it. */
+  readonly kind?: string;
   readonly message?: string;
   readonly details?: { readonly causes?: readonly { field?: string }[]; readonly retryAfterSeconds?: number };
 }
@@ -26,7 +28,7 @@ function protobufMessage(status: Message): string {
 export function parseStatus(bytes: Buffer): Status {
   const body = bytes.toString();
   try {
-    if (isProtobuf(bytes)) return { message: protobufMessage(Message.unwrap(bytes)) };
+    if (isProtobuf(bytes)) return { kind: 'Status', message: protobufMessage(Message.unwrap(bytes)) };
     const status = JSON.parse(body) as Status | null;
     if (typeof status?.message === 'string') return status;
   } catch {
@@ -46,7 +48,9 @@ export function refusal(target: Target, code: number, status: Status, retryAfter
     text = `missing the right to ${action}; add it to the controller's role (${message})`;
   }
   const seconds = Number(retryAfter ?? status.details?.retryAfterSeconds);
-  return new ApiError(publishable(text), code, {
+  // A gateway without a route says 404 too, which tells nothing about the object.
+  const meaning = code === 404 && status.kind !== 'Status' ? 502 : code;
+  return new ApiError(publishable(text), meaning, {
     fields: status.details?.causes?.flatMap((cause) => cause.field ?? []),
     retryAfterMs: seconds >= 0 ? Math.min(seconds * 1000, MAX_RETRY_AFTER_MS) : undefined,
   });

@@ -34,6 +34,9 @@ export class Backends {
   select(service: StoredService): Selection {
     const filter = this.provider.nodeFilter?.(toService(service));
     const wantsSlices = this.provider.wantsEndpointSlices?.(toService(service));
+    // An empty list would take every pod out of the balancer.
+    if (wantsSlices && !this.slices.isFilled)
+      throw new Error('pod targets need the right to list and watch endpointslices.discovery.k8s.io');
     const snapshot = this.nodes.snapshot();
     return {
       nodes: snapshot.select(filter),

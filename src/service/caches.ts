@@ -37,7 +37,7 @@ export class Caches {
   readonly services: ServiceCache;
   readonly nodes: NodeCache;
   readonly backends: Backends;
-  readonly informers: readonly Pick<Informer<KubeObject>, 'run' | 'list' | 'filled'>[];
+  readonly informers: readonly Pick<Informer<KubeObject>, 'run' | 'listOnce' | 'filled'>[];
   /** Set while this replica works. */
   listener: CacheListener | undefined;
 
@@ -56,7 +56,7 @@ export class Caches {
     const follow = <Item extends KubeObject>(
       resource: Resource,
       cache: Cache<Item>,
-      more?: Pick<InformerOptions<Item>, 'query' | 'readProtobuf'>,
+      more?: Pick<InformerOptions<Item>, 'query' | 'readProtobuf' | 'isOptional'>,
     ): Informer<Item> =>
       new Informer({
         ...sources,
@@ -70,7 +70,12 @@ export class Caches {
       follow(SERVICES, this.services),
       follow(NODES, this.nodes, { readProtobuf: readNodeList }),
       ...(provider.wantsEndpointSlices
-        ? [follow(ENDPOINT_SLICES, slices, { query: { labelSelector: SERVICE_NAME_LABEL } })]
+        ? [
+            follow(ENDPOINT_SLICES, slices, {
+              query: { labelSelector: SERVICE_NAME_LABEL },
+              isOptional: true,
+            }),
+          ]
         : []),
     ];
   }

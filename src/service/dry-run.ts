@@ -47,7 +47,12 @@ async function planService(
   calls: ProviderCalls,
   sources: CacheSources,
 ): Promise<Step> {
-  if (needsCleanup(tracked)) return { action: 'delete', reason: whyCleanUp(tracked), changes: [] };
+  if (needsCleanup(tracked))
+    return {
+      action: 'delete',
+      reason: whyCleanUp(tracked),
+      changes: tracked.wanted ? ['then create a balancer for that class'] : [],
+    };
   const { provider, settings, log } = sources;
   const { service, wanted = '' } = tracked;
   const changes = hasFinalizer(service, wanted) ? [] : [`add the finalizer ${wanted}`];
@@ -94,7 +99,7 @@ export async function dryRun(
 ): Promise<DryRunReport> {
   const sources = { ...options, clock: systemClock, random: Math.random };
   const caches = new Caches(sources);
-  await Promise.all(caches.informers.map((informer) => informer.list(signal)));
+  await Promise.all(caches.informers.map((informer) => informer.listOnce(signal)));
   const waiting = caches.services.all();
   const services: ServicePlan[] = [];
   await soleLeader.lead(async (term) => {

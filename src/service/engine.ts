@@ -28,6 +28,8 @@ export interface EngineOptions {
 
 /** A standby is waiting for the Lease, so Events get only a moment. */
 const EVENT_FLUSH_MS = 300;
+/** After the calls are told to abort, how long writes may still take. The next leader makes up for any that are cut. */
+const LAST_WRITES_MS = 3000;
 
 /** The life of the service controller: fill the caches, wait to lead, work, drain. Runs once. */
 export class ServiceEngine {
@@ -94,8 +96,6 @@ export class ServiceEngine {
     const { provider, log } = this.sources;
     const lifetime = childAbort(term.lost);
     const stopping = childAbort(stop, term.lost);
-    // Each request in flight listens.
-    setMaxListeners(0, lifetime.signal);
     this.caches.services.isLeading = true;
     try {
       if (await this.initialize(term, lifetime, stopping.signal))
@@ -148,7 +148,10 @@ export class ServiceEngine {
       beforeSend,
       onDrop,
     });
-    const writer = new ServiceWriter(api, caches.services, clock, { signal, beforeSend });
+    const writing = childAbort(signal);
+    // Each request in flight listens.
+    setMaxListeners(0, writing.signal);
+    const writer = new ServiceWriter(api, caches.services, clock, { signal: writing.signal, beforeSend });
     const calls = new ProviderCalls(term, settings.callTimeoutMs, clock, metrics);
     let isInterrupted = false;
     const interrupt = (reason: Error): void => {
@@ -177,6 +180,7 @@ export class ServiceEngine {
     if (!(await finishesWithin(clock, settings.drainTimeoutMs, drained))) {
       log.warn({ busyWith: scheduler.busyWith() }, 'Telling the remaining provider calls to abort');
       interrupt(new Error('the controller is stopping'));
+      if (!(await finishesWithin(clock, LAST_WRITES_MS, drained))) writing.abort();
       await drained;
     }
     metrics.workloads.delete(scheduler);

@@ -79,7 +79,9 @@ export class Narrator {
   ended(verdict: Verdict): void {
     const { kind, cause } = this.call;
     if (verdict.outcome === 'done') {
-      const isNews = !this.isRoutine || this.before?.status === 'False';
+      const isNews =
+        !this.isRoutine ||
+        (this.before?.status === 'False' && this.tracked.report?.readiness?.reason === 'Ready');
       // One node change updates every balancer, which would flood the log.
       this.log[isNews && cause !== 'backends' ? 'info' : 'debug'](MESSAGES[kind].done);
       if (isNews) this.record({ type: 'Normal', reason: REASONS[kind].done, message: MESSAGES[kind].done });

@@ -64,6 +64,8 @@ export class ServiceCache implements Cache<StoredService> {
     let slot = this.slots.get(key);
     const known = slot?.namesakes.at(-1);
     if (slot && known && known.service.metadata.uid === service.metadata.uid) {
+      // A restore of etcd can bring a UID back.
+      if (known.isGone) known.isGone = known.isFinished = false;
       slot.watched = versionOf(service);
       if (slot.written !== undefined && slot.watched < slot.written) return;
       slot.written = undefined;
@@ -129,6 +131,7 @@ export class ServiceCache implements Cache<StoredService> {
       wanted: undefined,
       claims: new Set(),
       isGone: false,
+      isCleaningUp: false,
       isFinished: false,
       editedAt: this.claimsOn(key, service).length === 0 && this.isLeading ? this.clock.now() : undefined,
       isResyncAsked: false,

@@ -40,7 +40,7 @@ export class ServiceWriter {
       // Under another class the status is another controller's.
       const isOurs =
         tracked.intent.isDeleted || service.spec.loadBalancerClass === undefined || wanted !== undefined;
-      const mayReport = isOurs && tracked.last?.operation === 'delete';
+      const mayReport = isOurs && tracked.isCleaningUp;
       return mayReport
         ? upkeepPatch(service, undefined, { readiness: tracked.report?.readiness }, this.clock.date())
         : undefined;
@@ -68,6 +68,8 @@ export class ServiceWriter {
   }
 
   async annotate(tracked: Tracked, annotations: Readonly<Record<string, string | null>>): Promise<void> {
+    const current = tracked.service.metadata.annotations ?? {};
+    if (Object.entries(annotations).every(([name, value]) => (current[name] ?? null) === value)) return;
     await this.send(tracked, { metadata: { annotations } });
   }
 

@@ -16,6 +16,7 @@ const targetsOf = ({ addressType, endpoints, ports }: StoredSlice): unknown => [
 export class SliceCache implements Cache<StoredSlice> {
   private readonly byService = new Map<string, readonly StoredSlice[]>();
   private readonly places = new Map<string, { readonly serviceKey: string; readonly slice: StoredSlice }>();
+  isFilled = false;
 
   constructor(private readonly onChange: (serviceKey: string) => void) {}
 
@@ -48,6 +49,7 @@ export class SliceCache implements Cache<StoredSlice> {
 
   retainOnly(keys: ReadonlySet<string>): void {
     for (const key of this.places.keys()) if (!keys.has(key)) this.remove(key);
+    this.isFilled = true;
   }
 
   private replace(serviceKey: string, slices: StoredSlice[]): void {

@@ -80,7 +80,7 @@ export class Sync {
     tracked.report = isReleased ? undefined : reportAfter(tracked.report ?? {}, call, verdict, this.ingress);
     this.narrator.ended(verdict);
     const namesake = parts.caches.services.newest(tracked.key);
-    if (namesake && namesake !== tracked && 'message' in verdict)
+    if (namesake && namesake !== tracked && (verdict.outcome === 'failed' || verdict.outcome === 'invalid'))
       this.narrator.blocks(namesake, verdict.message);
     await this.publish();
   }
@@ -97,6 +97,7 @@ export class Sync {
   private async serve(): Promise<Verdict | undefined> {
     const { tracked, parts } = this;
     const { wanted = '' } = tracked;
+    tracked.isCleaningUp = false;
     if (!isClaimedWith(tracked.service, wanted)) {
       tracked.report ??= { readiness: ingressOf(tracked.service).length === 0 ? PROVISIONING : undefined };
       await parts.writer.upkeep(tracked);
@@ -121,6 +122,7 @@ export class Sync {
 
   private async cleanUp(): Promise<Verdict | undefined> {
     const { tracked, parts } = this;
+    tracked.isCleaningUp = true;
     if (!tracked.intent.isDeleted) {
       // Deletion is final, but a change of type may have been undone while our cache lagged.
       await parts.writer.refresh(tracked);
@@ -176,20 +178,29 @@ export class Sync {
   }
 
   private loadBalancerRequest(signal: AbortSignal, { nodes, slices }: Selection): LoadBalancerRequest {
-    const annotate = async (given: unknown): Promise<void> => {
-      const patch = checkAnnotationPatch(given);
-      await this.parts.writer.annotate(this.tracked, patch);
-      const { last } = this.tracked;
-      const before = this.intent;
-      this.intent = { ...before, annotations: annotated(before.annotations, patch) };
-      // A provider that did not await this has already had its attempt recorded.
-      if (last?.intent === before) this.tracked.last = { ...last, intent: this.intent };
+    const annotate = (patch: unknown): Promise<void> => {
+      const stored = this.annotate(patch);
+      // If the provider does not await it, a failure must not end the process.
+      stored.catch((error: unknown) =>
+        this.narrator.log.warn({ error: describeError(error) }, 'Could not annotate'),
+      );
+      return stored;
     };
     return Object.assign(this.serviceRequest(signal), {
       nodes,
       endpointSlices: slices?.map(toEndpointSlice),
       annotate,
     });
+  }
+
+  private async annotate(given: unknown): Promise<void> {
+    const patch = checkAnnotationPatch(given);
+    await this.parts.writer.annotate(this.tracked, patch);
+    const { last } = this.tracked;
+    const before = this.intent;
+    this.intent = { ...before, annotations: annotated(before.annotations, patch) };
+    // A provider that did not await this has already had its attempt recorded.
+    if (last?.intent === before) this.tracked.last = { ...last, intent: this.intent };
   }
 
   private remember(verdict: Verdict): void {

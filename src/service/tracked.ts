@@ -36,6 +36,8 @@ export interface Tracked {
   readonly claims: Set<string>;
   /** The watch or a list has shown that the object no longer exists. */
   isGone: boolean;
+  /** The last sync to begin was a delete. */
+  isCleaningUp: boolean;
   /** It is deleted, and so is its balancer. Nothing can follow. */
   isFinished: boolean;
   /** When a user's change was seen that no ensure has yet carried out. */

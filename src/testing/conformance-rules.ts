@@ -53,7 +53,7 @@ async function annotationsRead(trial: Trial, service: Service): Promise<Set<stri
     },
   });
   // A provider that clones its argument cannot take a Proxy.
-  await trial.provider.ensureLoadBalancer(request).catch(() => undefined);
+  await trial.outlast(trial.provider.ensureLoadBalancer(request));
   return names;
 }
 
@@ -105,7 +105,7 @@ export const RULES: readonly Rule[] = [
           .catch(() => undefined);
         if (ms > 0) await Promise.race([ensuring, delay(ms)]);
         abort.abort();
-        await ensuring;
+        await trial.outlast(ensuring);
         await expectDeletion(trial, service);
       }
     },

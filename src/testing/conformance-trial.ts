@@ -125,6 +125,12 @@ export class Trial {
     this.services.delete(service.metadata.uid);
   }
 
+  /** Waits for a call whose outcome does not matter, but not for ever. */
+  async outlast(call: Promise<unknown>): Promise<void> {
+    const ended = call.catch(() => undefined);
+    await this.patiently('ensure', () => ended);
+  }
+
   async expectPresent(service: Service, when: string): Promise<void> {
     if (!(await this.options.exists(service))) throw new Error(`the balancer does not exist ${when}`);
   }

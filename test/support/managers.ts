@@ -9,9 +9,13 @@ export const fromRoot = (path: string) => fileURLToPath(new URL(`../../${path}`,
 export const COMMAND = fromRoot('dist/bin/kube-ccm.js');
 
 /** Runs a Node.js program until the end of the test. It opens no port unless a flag says so. */
-export function startManager(program: string, flags: readonly string[], options?: ProcessOptions) {
+export function startManager(
+  program: string,
+  flags: readonly string[],
+  options?: ProcessOptions & { node?: string },
+) {
   const manager = startProcess(
-    process.execPath,
+    options?.node ?? process.execPath,
     [program, '--secure-port=0', '--bind-address=127.0.0.1', ...flags],
     options,
   );

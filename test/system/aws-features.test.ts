@@ -198,7 +198,13 @@ describe.skipIf(lacksMoto)('the AWS provider', () => {
       'HTTPS 8443 /up 20 4 5',
       7,
     ]);
-    expect(aws.changes()).not.toContain('CreateTargetGroup');
+    expect(aws.changes().slice(0, 2)).toEqual(['AuthorizeSecurityGroupIngress', 'ModifyTargetGroup']);
+    await apply(web({ 'healthcheck-timeout': '20' }));
+    await apply(web({}, LOCAL));
+    expect((await nlb()).ports[80].group).toMatchObject({
+      TargetGroupArn: listener.group.TargetGroupArn,
+      HealthCheckTimeoutSeconds: 9,
+    });
   });
 
   it('probes kube-proxy in Shared mode', async () => {
@@ -239,7 +245,10 @@ describe.skipIf(lacksMoto)('the AWS provider', () => {
       ['10.0.2.5:8080', '10.0.2.6:8080'],
       'TCP traffic-port 30 3 3',
     ]);
-    expect(await account.rules()).toContain('tcp 8080 0.0.0.0/0 client');
+    expect((await account.rules()).filter((rule) => rule.startsWith('tcp'))).toEqual([
+      'tcp 8080 10.0.1.0/24 client',
+      'tcp 8080 10.0.2.0/24 client',
+    ]);
     slice.endpoints[0]!.conditions!.ready = false;
     await apply(slice);
     expect((await nlb()).ports[80].targets).toEqual(['10.0.2.6:8080']);

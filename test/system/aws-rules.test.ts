@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { lacksMoto } from '../aws/guard.js';
+import { Refusal } from '../aws/query-protocol.js';
 import { MANAGED, useStage, web } from '../aws/stage.js';
 
 const only = (...loadBalancerSourceRanges: string[]) => ({ loadBalancerSourceRanges });
@@ -112,12 +113,53 @@ describe.skipIf(lacksMoto)("the AWS provider's security group rules", () => {
       await (when === 'while running' ? remove(first) : restart(() => harness.delete(first!)));
       expect([await account.rules(), ruleEdits()]).toEqual([
         shared,
-        ['UpdateSecurityGroupRuleDescriptionsIngress'],
+        Array(2).fill('UpdateSecurityGroupRuleDescriptionsIngress'),
       ]);
       await remove(second);
       expect(await account.remains()).toEqual([]);
     },
   );
+
+  it('are not handed to an invalid Service that merely has a named pod port', async () => {
+    const { apply, remove, restart } = await start();
+    const pods = (more = {}) =>
+      web({ 'nlb-target-type': 'ip', ...more }, { ports: [{ port: 80, targetPort: 'http' }] }, 'pods');
+    await apply(web(), pods());
+    await apply(pods({ 'healthcheck-interval': 'often' }));
+    await restart();
+    await remove(web());
+    expect(await account.rules()).toEqual([]);
+  });
+
+  it('follow an edit of the ranges in a group that is full', async () => {
+    const { apply, problem } = await start();
+    await apply(web({}, only('192.0.2.0/24')));
+    let refusals = 1;
+    aws.intercept = ({ action }, act) =>
+      action.startsWith('Authorize') && refusals-- > 0
+        ? Promise.reject(new Refusal('RulesPerSecurityGroupLimitExceeded'))
+        : act();
+    await apply(web({}, only('198.51.100.0/24')));
+    expect([
+      problem(),
+      ruleEdits()
+        .slice(0, 4)
+        .map((action) => action[0]),
+    ]).toEqual([undefined, ['A', 'R', 'R', 'A']]);
+  });
+
+  it('stay in the group of a node that EC2 fails to show', async () => {
+    const { apply, restart } = await start();
+    const other = await account.addGroup('other');
+    await apply(await account.addNode('c', { groups: [other] }), web());
+    aws.intercept = async ({ action }, act) => {
+      const answer = await act();
+      if (action === 'DescribeInstances') answer.reservationSet.item.pop();
+      return answer;
+    };
+    await restart();
+    expect([aws.changes(), await account.rules(other)]).toEqual([[], OPEN]);
+  });
 
   it('are edited by one Service at a time', async () => {
     const { apply, remove, warnings } = await start();

@@ -64,14 +64,18 @@ describe.skipIf(lacksMoto)('the AWS provider, with what it must not harm', () =>
       'nlb-target-type': 'ip',
       scheme: 'internal',
       'healthcheck-timeout': '3',
+      subnets: 'renamed',
+      'target-node-labels': 'pool=edge',
     };
     const service = web(leftovers);
+    for (const node of nodes) node.metadata!.labels = { pool: 'edge' };
+    await apply(...nodes, await account.addNode('inner'));
     await seedGoBalancer(service, nodes);
     const plan = await (await provider()).planLoadBalancer!(buildRequest({ service, nodes }));
     expect([plan, aws.changes()]).toEqual([Array(3).fill(expect.stringMatching(/^tag /)), []]);
     await apply(service);
     expect([aws.changes(), problem()]).toEqual([Array(3).fill('AddTags'), undefined]);
-    expect(warnings()).toEqual(Array(4).fill(expect.stringMatching(/^IgnoredAnnotation/)));
+    expect(warnings()).toEqual(Array(5).fill(expect.stringMatching(/^IgnoredAnnotation/)));
     await restart();
     expect(aws.changes()).toEqual([]);
 
@@ -84,7 +88,7 @@ describe.skipIf(lacksMoto)('the AWS provider, with what it must not harm', () =>
 
   it('keeps an attribute that was set by hand when an adopted target group is replaced', async () => {
     const { apply, nodes, nlb } = await start();
-    const service = web({}, { ports: [{ port: 80, nodePort: 30_081 }] });
+    const service = web({ 'nlb-target-type': 'node-ip' }, { ports: [{ port: 80, nodePort: 30_081 }] });
     const { TargetGroupArn } = await seedGoBalancer(service, nodes);
     await account.elb.modifyTargetGroupAttributes({
       TargetGroupArn,
@@ -102,7 +106,7 @@ describe.skipIf(lacksMoto)('the AWS provider, with what it must not harm', () =>
       'RevokeSecurityGroupIngress',
       'DeleteTargetGroup',
     ];
-    expect(aws.changes().filter((action) => order.includes(action))).toEqual(order);
+    expect([...new Set(aws.changes().filter((action) => order.includes(action)))]).toEqual(order);
   });
 
   it('finishes a deletion that the Go controller left half done', async () => {
@@ -114,11 +118,11 @@ describe.skipIf(lacksMoto)('the AWS provider, with what it must not harm', () =>
   });
 
   it("neither edits nor deletes another cluster's NLB of the same name", async () => {
-    const { apply, remove, nodes, problem } = await start();
+    const { apply, restart, harness, nodes, problem } = await start(account.overrides);
     const service = web();
     await seedGoBalancer(service, nodes, { Key: 'kubernetes.io/cluster/original', Value: 'owned' });
-    for (const act of [apply, remove]) {
-      await act(service);
+    for (const act of [() => apply(service), () => restart(() => harness.delete(service))]) {
+      await act();
       expect([aws.changes(), problem()]).toEqual([
         [],
         expect.stringContaining('tagged for cluster original, not demo'),
@@ -143,6 +147,7 @@ describe.skipIf(lacksMoto)('the AWS provider, with what it must not harm', () =>
       [web({}, { loadBalancerIP: '192.0.2.1' }), 'loadBalancerIP'],
       [web({ 'access-log-enabled': 'true' }), 'access-log-s3-bucket-name'],
       [web({ 'additional-resource-tags': 'kube-ccm/created=no' }), 'kube-ccm/'],
+      [web({ 'healthcheck-timeout': '31' }), 'must not exceed the interval of 30'],
       [web({ 'extra-security-groups': 'sg-1' }), 'is not supported'],
       [web({ 'healthcheck-interval': '4' }), '"4" is not a whole number from 5 to 300'],
     ];

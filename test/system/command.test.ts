@@ -1,10 +1,12 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { lacksHaproxy } from '../haproxy/prerequisite.js';
+import { stateDirectory } from '../haproxy/state-directory.js';
 import { lacksControlPlane } from '../support/binaries.js';
 import { COMMAND, startManager } from '../support/managers.js';
 import { lacks } from '../support/prerequisite.js';
-import { startProcess, tryRun, waitFor } from '../support/processes.js';
+import { freePort, startProcess, tryRun, waitFor } from '../support/processes.js';
 import { startHttpProxy } from '../support/proxies.js';
 import { useCluster } from '../support/use-cluster.js';
 import {
@@ -82,6 +84,28 @@ describe.skipIf(await lacksControlPlane())('the kube-ccm command on a real API s
     expect(lines.filter(({ level }) => level > 30)).toMatchObject([
       { msg: expect.stringMatching(/: --configure-cloud-routes --cluster-cidr$/) },
     ]);
+  });
+
+  it.skipIf(lacksHaproxy)('runs HAProxy from the smallest configuration, with no privilege', async () => {
+    const directory = stateDirectory();
+    onTestFinished(directory.remove);
+    writeFileSync(
+      directory.file('haproxy.yaml'),
+      `addressPools: [127.0.77.0/28]\nstateDirectory: ${directory.path}\n`,
+    );
+    const flags = [
+      '--cloud-provider=haproxy',
+      `--cloud-config=${directory.file('haproxy.yaml')}`,
+      `--kubeconfig=${plane.kubeconfig}`,
+      '--secure-port=0',
+    ];
+    const withoutPrivilege = process.getuid!() === 0 ? ['setpriv', '--bounding-set=-all'] : [];
+    const manager = startProcess('env', [...withoutPrivilege, process.execPath, COMMAND, ...flags]);
+    onTestFinished(async () => void (await manager.stop()));
+    expect(await serve('web', { ports: [{ port: await freePort('0.0.0.0') }] })).toEqual([
+      { ip: '127.0.77.1', ipMode: 'Proxy' },
+    ]);
+    expect(readFileSync(`/proc/${directory.pid()}/status`, 'utf8')).toMatch(/^CapEff:\s+0+$/m);
   });
 
   it('claims classes by flag', async () => {

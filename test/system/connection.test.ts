@@ -99,6 +99,18 @@ describe.skipIf(await lacksControlPlane())('the connection to a real API server'
     expect(await rig.reasons()).not.toContain('SyncLoadBalancerFailed');
   });
 
+  it("does not take a gateway's 404 to mean that its finalizer is off", async () => {
+    const proxy = await startHttpProxy(plane);
+    const rig = await rigThrough(proxy.url);
+    await rig.serveWeb();
+    let refusals = 1;
+    proxy.intercept = ({ url }, response) =>
+      url!.endsWith('/status') && refusals-- > 0 && response.writeHead(404).end('no route');
+    await rig.deleteWeb();
+    await rig.until(async () => !(await rig.service()));
+    expect(rig.operations()).toEqual(['delete', 'delete']);
+  });
+
   it('lists in pages', async () => {
     const proxy = await startHttpProxy(plane);
     const rig = await rigThrough(proxy.url);

@@ -5,8 +5,9 @@ import { Instances } from './instances.js';
 import type { Metrics } from './metrics.js';
 import type { Clients } from './sdk.js';
 
-/** Where the region came from the Nodes, this keeps it for a deletion, which is given none. */
+// These keep what was learnt from the Nodes for a deletion, which is given none.
 export const REGION_ANNOTATION = 'aws.kube-ccm/region';
+export const CLUSTER_ANNOTATION = 'aws.kube-ccm/cluster-id';
 
 export interface Identity {
   readonly vpcId: string;
@@ -83,6 +84,18 @@ export class Account {
       );
     }
     return { vpcId: this.vpcId, clusterId: this.clusterId };
+  }
+
+  async noteWhatWasLearnt(request: LoadBalancerRequest): Promise<void> {
+    const isConfigured = this.config.KubernetesClusterID ?? this.config.KubernetesClusterTag;
+    const learnt = {
+      [REGION_ANNOTATION]: this.learntRegion,
+      [CLUSTER_ANNOTATION]: isConfigured ? undefined : this.clusterId,
+    };
+    const news = Object.entries(learnt).filter(
+      ([name, value]) => value && request.service.metadata.annotations?.[name] !== value,
+    );
+    if (news.length > 0) await request.annotate(Object.fromEntries(news) as Record<string, string>);
   }
 
   close(): void {

@@ -1,8 +1,10 @@
+import type { Subnet } from '@aws-sdk/client-ec2';
 import type { LoadBalancer } from '@aws-sdk/client-elastic-load-balancing-v2';
 import type { ServiceRequest } from '../../index.js';
 import { type Annotations, PREFIX } from './annotations.js';
 import type { Inventory } from './inventory.js';
 import { digest } from './names.js';
+import { subnetsCalled } from './subnets.js';
 import { CREATED_TAG, INERT_TAG, type Tags, UID_TAG } from './tags.js';
 
 /** The Go controller ignores these on an NLB, or reads them only when it creates one. */
@@ -13,6 +15,7 @@ const MAY_BE_INERT = [
   'eip-allocations',
   'private-ipv4-addresses',
   'security-groups',
+  'subnets',
 ] as const;
 type Name = (typeof MAY_BE_INERT)[number];
 
@@ -50,7 +53,17 @@ export function unmetAddresses(given: Annotations, { AvailabilityZones = [] }: L
   ];
 }
 
-function unmet(given: Annotations, balancer: LoadBalancer, { groups }: Inventory): Name[] {
+function unmet(
+  given: Annotations,
+  balancer: LoadBalancer,
+  { groups }: Inventory,
+  subnets: readonly Subnet[],
+): Name[] {
+  const named = given.subnets?.map((name) =>
+    subnetsCalled(subnets, name)
+      .map(({ SubnetId }) => SubnetId)
+      .join(),
+  );
   const differs: Partial<Record<Name, unknown>> = {
     scheme: given.scheme && given.scheme !== balancer.Scheme,
     'nlb-target-type':
@@ -58,6 +71,7 @@ function unmet(given: Annotations, balancer: LoadBalancer, { groups }: Inventory
     'healthcheck-timeout':
       given['healthcheck-timeout'] &&
       groups.some(({ resource }) => resource.HealthCheckTimeoutSeconds !== given['healthcheck-timeout']),
+    subnets: named && !sameItems(named, balancer.AvailabilityZones?.map(({ SubnetId }) => SubnetId) ?? []),
     'security-groups': given['security-groups'] && !balancer.SecurityGroups?.length,
   };
   return [...MAY_BE_INERT.filter((name) => differs[name]), ...unmetAddresses(given, balancer)];
@@ -67,14 +81,19 @@ function unmet(given: Annotations, balancer: LoadBalancer, { groups }: Inventory
  * An annotation that had no effect under the Go controller must not gain one at the take-over, when nobody
  * is watching. A tag on the NLB records such leftovers, and each stays inert until its value is edited.
  */
-export function adopt(typed: Annotations, inventory: Inventory, events: ServiceRequest['events']): Adoption {
+export function adopt(
+  typed: Annotations,
+  inventory: Inventory,
+  subnets: readonly Subnet[],
+  events: ServiceRequest['events'],
+): Adoption {
   const { balancer } = inventory;
   const isCreatedByUs = !balancer || CREATED_TAG in balancer.tags;
   const mark = (name: Name): string => `${name}:${digest('sha256', 6, String(typed[name]))}`;
   let inert: Name[];
   if (!balancer)
     inert = (['eip-allocations', 'private-ipv4-addresses'] as const).filter((name) => typed[name]);
-  else if (!(UID_TAG in balancer.tags)) inert = unmet(typed, balancer.resource, inventory);
+  else if (!(UID_TAG in balancer.tags)) inert = unmet(typed, balancer.resource, inventory, subnets);
   else inert = MAY_BE_INERT.filter((name) => balancer.tags[INERT_TAG]?.split(' ').includes(mark(name)));
 
   const ignored = isCreatedByUs

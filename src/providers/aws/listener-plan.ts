@@ -3,7 +3,8 @@ import type {
   ModifyTargetGroupInput,
   TargetGroup,
 } from '@aws-sdk/client-elastic-load-balancing-v2';
-import { PRESERVE_ATTRIBUTE } from './annotations.js';
+import { InvalidServiceError } from '../../index.js';
+import { PREFIX, PRESERVE_ATTRIBUTE } from './annotations.js';
 import { ignoreNotFound } from './aws-error.js';
 import type { Create } from './balancer-plan.js';
 import { desiredGroupAttributes, readAttributes } from './group-attributes.js';
@@ -22,7 +23,7 @@ export interface ListenerPlan {
   readonly preservesClients: boolean;
   /** These make the target group ready. */
   readonly prepare: Step[];
-  /** These send traffic to it. */
+  /** These change where traffic and probes go or come from, so they wait until the node rules are open. */
   readonly connect: Step[];
 }
 
@@ -78,8 +79,10 @@ function groupCreation(situation: Situation, listener: Listener, ref: Ref, creat
 }
 
 function checkSteps({ arn, resource }: Tagged<TargetGroup>, { port, group }: Listener): Step[] {
-  const input = checkInput(group.check);
-  const changed = Object.entries({ ...input, HealthCheckTimeoutSeconds: group.check.timeout }).filter(
+  const { timeout, interval } = group.check;
+  const isTooLong = (resource.HealthCheckTimeoutSeconds ?? 0) > interval;
+  const input = checkInput({ ...group.check, timeout: timeout ?? (isTooLong ? interval - 1 : undefined) });
+  const changed = Object.entries({ ...input, HealthCheckTimeoutSeconds: timeout }).filter(
     ([key, value]) => value !== undefined && resource[key as keyof CheckInput] !== value,
   );
   const modify: Step['run'] = (aws) => aws.elb('modifyTargetGroup', { TargetGroupArn: arn, ...input });
@@ -134,6 +137,11 @@ function connectSteps(
 export function planListener(situation: Situation, listener: Listener, setting: Setting): ListenerPlan {
   const { inventory, groupDetails, tags, clusterId, request } = situation;
   const { port } = listener;
+  const { timeout = 0, interval } = listener.group.check;
+  if (timeout > interval)
+    throw new InvalidServiceError(
+      `annotation ${PREFIX}healthcheck-timeout must not exceed the interval of ${interval} seconds`,
+    );
   const actual = inventory.listeners.find(({ resource }) => resource.Port === port);
   const serving = inventory.groups.find(({ arn }) => actual && arn === groupArnOf(actual.resource));
   const names = targetGroupNames(clusterId, request.service, listener);
@@ -143,10 +151,14 @@ export function planListener(situation: Situation, listener: Listener, setting: 
   const details = groupDetails.get(kept?.arn ?? '');
 
   const present = readAttributes(details?.attributes, listener.group);
+  const inherited = serving && readAttributes(groupDetails.get(serving.arn)?.attributes, listener.group);
+  // Backends expect the PROXY header whatever the target type, but the types differ in what they preserve.
   const isSameType = serving?.resource.TargetType === listener.group.targetType;
-  const current = isSameType
-    ? readAttributes(groupDetails.get(serving.arn)?.attributes, listener.group)
-    : present;
+  const current = {
+    ...present,
+    ...inherited,
+    ...(!isSameType && { [PRESERVE_ATTRIBUTE]: present[PRESERVE_ATTRIBUTE] }),
+  };
   const wanted = desiredGroupAttributes(situation, listener, current, setting.filtersClients);
   const changed = Object.entries(wanted).filter(
     ([key, value]) => present[key as keyof typeof present] !== value,
@@ -162,11 +174,14 @@ export function planListener(situation: Situation, listener: Listener, setting: 
   const prepare = [
     ...(actual ? tagSteps(`the listener on port ${port}`, actual.arn, actual.tags, tags) : []),
     ...(kept?.isOurs ? tagSteps(`the target group of port ${port}`, kept.arn, kept.tags, tags) : []),
-    ...(kept ? checkSteps(kept, listener) : [groupCreation(situation, listener, group, setting.create)]),
-    ...(changed.length > 0 ? [modify] : []),
+    ...(kept ? [] : [groupCreation(situation, listener, group, setting.create)]),
     ...targetSteps(port, group, details?.targets ?? [], targets, setting.onRefusedTarget),
   ];
-  const connect = connectSteps(situation, listener, actual, group, setting.balancer);
+  const connect = [
+    ...(kept ? checkSteps(kept, listener) : []),
+    ...(changed.length > 0 ? [modify] : []),
+    ...connectSteps(situation, listener, actual, group, setting.balancer),
+  ];
   return { listener, group, targets, preservesClients: wanted[PRESERVE_ATTRIBUTE], prepare, connect };
 }
 

@@ -4,6 +4,7 @@ import {
   ANYWHERE,
   authorizeSteps,
   CLIENT,
+  forOtherRanges,
   HEALTH,
   keyOf,
   MTU,
@@ -108,7 +109,12 @@ export function planGroup(
     [...unusedMtu, ...ourMtu],
   );
   return {
-    open: authorizeSteps(GroupId, { id: GroupId }, without([...needs.required, ...ourMtu], actual)),
+    open: authorizeSteps(
+      GroupId,
+      { id: GroupId },
+      without([...needs.required, ...ourMtu], actual),
+      forOtherRanges([...unusedMtu, ...revoked], needs.required),
+    ),
     // MTU rules go first: once the client rules are gone, nothing says that they were ours.
     close: [
       ...[...unusedMtu, ...revoked].map((rule) => revokeStep(GroupId, rule)),

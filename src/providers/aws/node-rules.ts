@@ -1,5 +1,5 @@
 import type { SecurityGroup } from '@aws-sdk/client-ec2';
-import { defaultLoadBalancerName, type ProviderContext, type Service } from '../../index.js';
+import { defaultLoadBalancerName, type ProviderContext, type Service, sourceRanges } from '../../index.js';
 import { isImplementedElsewhere, peek } from './annotations.js';
 import { type AwsApi, unlessAborted } from './aws-api.js';
 import type { Config } from './config.js';
@@ -15,6 +15,19 @@ export interface RuleGoal {
   readonly clusterId: string | undefined;
   readonly needs: Needs;
   readonly instances: readonly Instance[];
+  readonly mayBeElsewhere: boolean;
+}
+
+const FIRST_NODE_PORT = 30_000;
+/** Where an NLB's own subnets usually are. */
+const PRIVATE_RANGE = /^(10|100|172|192\.168)\./;
+
+function admits(service: Service, cidr: string): boolean {
+  try {
+    return sourceRanges(service).includes(cidr);
+  } catch {
+    return false;
+  }
 }
 
 /** The instance's one group with the cluster's tag, else its only group. */
@@ -96,7 +109,7 @@ export class NodeRules {
       };
       if (inUse.has(group.GroupId)) return planGroup(group, name, needs, heirOf);
       // While it is unknown where nodes are, as when a cluster scales to zero, the rules that fit stay.
-      const isUnknown = instances.length === 0 || unclear.length > 0;
+      const isUnknown = goal.mayBeElsewhere || unclear.length > 0;
       return planGroup(
         group,
         name,
@@ -131,8 +144,11 @@ export class NodeRules {
       Number(peek(service, 'healthcheck-port')),
       isShared && this.config.ClusterServiceSharedLoadBalancerHealthProbePort,
     ];
+    // A named port could be any, but a rule that is too wide must not live on under its name.
+    const mayBeNamed =
+      rule.from < FIRST_NODE_PORT && (PRIVATE_RANGE.test(rule.cidr) || admits(service, rule.cidr));
     const isPodPort = (targetPort: unknown): boolean =>
-      toPods && (typeof targetPort === 'string' || targetPort === rule.from);
+      toPods && (typeof targetPort === 'string' ? mayBeNamed : targetPort === rule.from);
     return (
       checkPorts.includes(rule.from) ||
       ports.some(({ nodePort, targetPort }) => nodePort === rule.from || isPodPort(targetPort))

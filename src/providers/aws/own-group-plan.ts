@@ -3,7 +3,16 @@ import { PREFIX } from './annotations.js';
 import { hasCode, ignoreNotFound } from './aws-error.js';
 import { type Create, immutable } from './balancer-plan.js';
 import { securityGroupName } from './names.js';
-import { authorizeSteps, mtuRule, portRule, revokeStep, rulesOf, transportsOf, without } from './rules.js';
+import {
+  authorizeSteps,
+  forOtherRanges,
+  mtuRule,
+  portRule,
+  revokeStep,
+  rulesOf,
+  transportsOf,
+  without,
+} from './rules.js';
 import type { Situation } from './situation.js';
 import { type Ref, type Step, step, tagSteps } from './step.js';
 import { fromList, toList } from './tags.js';
@@ -58,7 +67,7 @@ function groupSteps(situation: Situation, ref: Ref, create: Create): Pick<OwnGro
   return {
     before: [
       ...(ownGroup ? tagSteps(GroupName, id, fromList(ownGroup.Tags), tags) : [creation]),
-      ...authorizeSteps(GroupName, ref, without(desired, actual)),
+      ...authorizeSteps(GroupName, ref, without(desired, actual), forOtherRanges(ours, desired)),
     ],
     after: without(ours, desired).map((rule) => revokeStep(id, rule)),
   };

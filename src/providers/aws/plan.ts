@@ -1,3 +1,4 @@
+import { whereTargetsAre } from './backends.js';
 import { type BalancerRef, type Create, planBalancer } from './balancer-plan.js';
 import { type ListenerPlan, planListener, planSurplus } from './listener-plan.js';
 import { needsOf } from './node-rule-plan.js';
@@ -6,7 +7,7 @@ import { planOwnGroup } from './own-group-plan.js';
 import { ANYWHERE } from './rules.js';
 import type { Situation } from './situation.js';
 import type { Step } from './step.js';
-import type { Backends, Targets } from './targets.js';
+import type { Targets } from './targets.js';
 
 /** In the order that keeps traffic flowing: make the new path, open it, switch to it, and only then remove the old. */
 export interface Plan {
@@ -21,12 +22,6 @@ export interface Plan {
 /** A pod's port may be known only from its EndpointSlice. */
 export function portsOf({ group }: ListenerPlan['listener'], { wanted }: Targets): number[] {
   return [...new Set([...(group.port > 1 ? [group.port] : []), ...wanted.map(({ Port }) => Port)])].sort();
-}
-
-export function clusterInstances({ instances, clusterId }: Backends): RuleGoal['instances'] {
-  return [...instances.values()].filter(
-    ({ clusterIds, groupIds }) => clusterIds.includes(clusterId) && groupIds.length > 0,
-  );
 }
 
 /** Pure, but for Warnings. Whatever makes the Service invalid is thrown here, before any step can run. */
@@ -45,12 +40,12 @@ export function makePlan(
   const subnetCidrs = situation.subnets.flatMap(({ CidrBlock }) => CidrBlock ?? []);
   const isFilteredAtNlb = own.filtersClients || given['security-groups'] !== undefined;
   const flows = listeners.map(({ listener, targets, preservesClients }) => {
+    const { group } = listener;
+    const ports = portsOf(listener, targets);
+    // A pod's port may be a node's too, such as 22, so it is opened no wider than needed.
+    if (!preservesClients && group.targetType === 'ip') return { group, ports, sources: subnetCidrs };
     const comesFromNlb = !preservesClients && isFilteredAtNlb && !ranges.includes(ANYWHERE);
-    return {
-      group: listener.group,
-      ports: portsOf(listener, targets),
-      sources: comesFromNlb ? [...ranges, ...subnetCidrs] : ranges,
-    };
+    return { group, ports, sources: comesFromNlb ? [...ranges, ...subnetCidrs] : ranges };
   });
   return {
     prepare: [...own.before, ...steps, ...listeners.flatMap((plan) => plan.prepare)],
@@ -59,7 +54,7 @@ export function makePlan(
       vpcId,
       clusterId,
       needs: needsOf(name, flows, subnetCidrs),
-      instances: clusterInstances(situation.backends),
+      ...whereTargetsAre(situation.backends),
     },
     connect: [...surplus.listeners, ...listeners.flatMap((plan) => plan.connect)],
     retire: [...surplus.groups, ...own.after],

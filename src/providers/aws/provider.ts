@@ -2,6 +2,7 @@ import { type CloudProvider, ImplementedElsewhereError, type Logger, type Servic
 import { Account, REGION_ANNOTATION } from './account.js';
 import { isImplementedElsewhere, peek } from './annotations.js';
 import { PATIENCE, type Patience } from './aws-api.js';
+import { labelFilter } from './backends.js';
 import { parseConfig } from './config.js';
 import { createMetrics } from './metrics.js';
 import { Reconciler } from './reconciler.js';
@@ -45,13 +46,7 @@ export async function buildProvider(
       refuseIfElsewhere(request.service);
       return reconciler.preview(request);
     },
-    nodeFilter(service) {
-      const wanted = Object.entries(peek(service, 'target-node-labels') ?? {});
-      // With pod targets, the nodes only say which security groups to open.
-      if (wanted.length === 0 || peek(service, 'nlb-target-type') === 'ip') return undefined;
-      return ({ labels }) =>
-        wanted.every(([key, value]) => Object.hasOwn(labels, key) && (value === '' || labels[key] === value));
-    },
+    nodeFilter: (service) => labelFilter(service, peek(service, 'nlb-target-type')),
     wantsEndpointSlices: (service) => peek(service, 'nlb-target-type') === 'ip',
     async close() {
       reconciler.secondLooks.close();

@@ -4,10 +4,11 @@ import {
   RetryAfterError,
   type ServiceRequest,
 } from '../../index.js';
-import { type Account, REGION_ANNOTATION } from './account.js';
+import { type Account, CLUSTER_ANNOTATION } from './account.js';
 import { PREFIX } from './annotations.js';
 import type { AwsApi } from './aws-api.js';
 import { ignoreNotFound } from './aws-error.js';
+import { type Backends, readBackends, whereTargetsAre } from './backends.js';
 import type { Config } from './config.js';
 import { instanceIdOf } from './instances.js';
 import { hasClassicBalancer, type Inventory, takeInventory } from './inventory.js';
@@ -16,13 +17,13 @@ import { securityGroupName } from './names.js';
 import { NO_NEEDS } from './node-rule-plan.js';
 import { NodeRules } from './node-rules.js';
 import { deleteGroupStep } from './own-group-plan.js';
-import { clusterInstances, makePlan, portsOf } from './plan.js';
+import { makePlan, portsOf } from './plan.js';
 import { listSecurityGroups } from './rules.js';
 import { SecondLooks } from './second-looks.js';
 import { readSituation } from './situation.js';
 import { type Step, tagSteps } from './step.js';
 import { clusterIdsIn, fromList, UID_TAG } from './tags.js';
-import { type Backends, desiredTargets, readTargets, targetSteps } from './targets.js';
+import { desiredTargets, readTargets, targetSteps } from './targets.js';
 import { Unseen } from './unseen.js';
 
 type Port = Pick<ListenerPlan, 'listener' | 'group' | 'targets'>;
@@ -36,9 +37,11 @@ interface Settled {
 
 /** While this stays the same, so do the node rules. */
 function ruleInputs(backends: Backends, ports: readonly Port[]): string {
-  const groups = new Set(clusterInstances(backends).map(({ groupIds }) => groupIds.join()));
+  const { instances, mayBeElsewhere } = whereTargetsAre(backends);
+  const groups = new Set(instances.map(({ groupIds }) => groupIds.join()));
   return JSON.stringify([
     [...groups].sort(),
+    mayBeElsewhere,
     ports.map(({ listener, targets }) => portsOf(listener, targets)),
   ]);
 }
@@ -65,7 +68,9 @@ export class Reconciler {
   async ensure(request: LoadBalancerRequest): Promise<string | undefined> {
     const { uid } = request.service.metadata;
     this.settled.delete(uid);
-    const situation = await readSituation(request, this.config, this.account);
+    const situation = await readSituation(request, this.config, this.account).finally(() =>
+      this.account.noteWhatWasLearnt(request),
+    );
     this.unseen.see(uid, [...namesIn(situation.inventory), situation.ownGroup?.GroupName]);
     const refusals: string[] = [];
     const plan = makePlan(
@@ -73,7 +78,8 @@ export class Reconciler {
       (name, create) => this.unseen.create(uid, name, create),
       (message) => refusals.push(message),
     );
-    await this.annotate(request, situation.given.type);
+    // Without the type, the Go controller would make a Classic ELB after a roll-back, and leak the NLB.
+    if (!situation.given.type) await request.annotate({ [`${PREFIX}type`]: 'nlb' });
 
     const aws = this.account.api(request);
     await this.run(aws, request, plan.prepare);
@@ -97,11 +103,7 @@ export class Reconciler {
     const settled = this.settled.get(request.service.metadata.uid);
     if (!settled) return void (await this.ensure(request));
     const aws = this.account.api(request);
-    const backends = {
-      ...settled.backends,
-      request,
-      instances: await this.account.instances.of(aws, request.nodes),
-    };
+    const backends = await readBackends(aws, this.account.instances, { ...settled.backends, request });
     const ports = settled.ports.map((port) => ({
       ...port,
       targets: desiredTargets(port.listener, backends),
@@ -134,7 +136,7 @@ export class Reconciler {
   async delete(request: ServiceRequest): Promise<void> {
     const { service, clusterName } = request;
     const { uid } = service.metadata;
-    const { vpcId, clusterId } = this.account;
+    const { vpcId, clusterId = service.metadata.annotations?.[CLUSTER_ANNOTATION] } = this.account;
     this.settled.delete(uid);
     this.secondLooks.note(service, '');
     const aws = this.account.api(request);
@@ -150,7 +152,11 @@ export class Reconciler {
     if (inventory.balancer)
       await aws.elb('deleteLoadBalancer', { LoadBalancerArn: inventory.balancer.arn }).catch(ignoreNotFound);
     await this.run(aws, request, groups.map(deleteTargetGroupStep));
-    await this.nodeRules.apply(aws, { service, vpcId, clusterId, needs: NO_NEEDS, instances: [] }, ['close']);
+    await this.nodeRules.apply(
+      aws,
+      { service, vpcId, clusterId, needs: NO_NEEDS, instances: [], mayBeElsewhere: false },
+      ['close'],
+    );
     this.nodeRules.forget(service);
 
     const named = await listSecurityGroups(aws, {
@@ -186,22 +192,9 @@ export class Reconciler {
     );
   }
 
-  /** Without the type, the Go controller would make a Classic ELB after a roll-back, and leak the NLB. */
-  private async annotate(request: LoadBalancerRequest, type: string | undefined): Promise<void> {
-    const { learntRegion } = this.account;
-    const isRegionNew =
-      learntRegion !== undefined &&
-      request.service.metadata.annotations?.[REGION_ANNOTATION] !== learntRegion;
-    const patch = {
-      ...(type === undefined && { [`${PREFIX}type`]: 'nlb' }),
-      ...(isRegionNew && { [REGION_ANNOTATION]: learntRegion }),
-    };
-    if (Object.keys(patch).length > 0) await request.annotate(patch);
-  }
-
-  private followUp({ request, instances }: Backends, refusals: readonly string[]): void {
+  private followUp({ request, nodes, instances }: Backends, refusals: readonly string[]): void {
     for (const refusal of refusals.slice(0, 5)) request.events.warning('TargetRefused', refusal);
-    const late = request.nodes
+    const late = nodes
       .flatMap((node) => instanceIdOf(node) ?? [])
       .filter((id) => (instances.get(id)?.state ?? 'pending') === 'pending');
     this.secondLooks.note(request.service, [...late, ...refusals].join());

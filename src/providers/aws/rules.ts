@@ -1,6 +1,6 @@
 import type { Filter, IpPermission, SecurityGroup } from '@aws-sdk/client-ec2';
 import { allPages, type AwsApi } from './aws-api.js';
-import { ignoreNotFound } from './aws-error.js';
+import { hasCode, ignoreNotFound } from './aws-error.js';
 import { type Ref, type Step, step, TOO_EARLY } from './step.js';
 
 /** An ingress rule for one IPv4 range. For ICMP, the ports are the type and the code. */
@@ -77,12 +77,30 @@ export async function listSecurityGroups(
   return pages.flatMap((page) => page.SecurityGroups ?? []);
 }
 
-export function authorizeSteps(label: string, group: Ref, rules: readonly Rule[]): Step[] {
+/** `expendable` would be revoked afterwards anyway. In a full group it goes first, if that makes enough room. */
+export function authorizeSteps(
+  label: string,
+  group: Ref,
+  rules: readonly Rule[],
+  expendable: readonly Rule[],
+): Step[] {
   const authorize: Step['run'] = (aws) =>
     aws.eventually(TOO_EARLY, () =>
       aws.ec2('authorizeSecurityGroupIngress', { GroupId: group.id, IpPermissions: rules.map(toPermission) }),
     );
-  return rules.length > 0 ? [step(`${label}: allow ${rules.map(keyOf).join(', ')}`, authorize)] : [];
+  const authorizeWithRoom: Step['run'] = (aws) =>
+    authorize(aws).catch(async (error: unknown) => {
+      if (!hasCode(error, 'RulesPerSecurityGroupLimitExceeded') || expendable.length < rules.length)
+        throw error;
+      for (const rule of expendable) await revokeStep(group.id ?? '', rule).run(aws);
+      return authorize(aws);
+    });
+  return rules.length > 0 ? [step(`${label}: allow ${rules.map(keyOf).join(', ')}`, authorizeWithRoom)] : [];
+}
+
+/** Those of `rules` for a range that none of `wanted` has, so that nobody who is still welcome uses them. */
+export function forOtherRanges(rules: readonly Rule[], wanted: readonly Rule[]): Rule[] {
+  return rules.filter(({ cidr }) => !wanted.some((rule) => rule.cidr === cidr));
 }
 
 /** One at a time, because a rule that is already gone fails a whole batch. */

@@ -9,6 +9,7 @@ import type { Account, Identity } from './account.js';
 import { adopt, type Adoption } from './adoption.js';
 import { type Annotations, PREFIX, readAnnotations, WITHOUT_EFFECT } from './annotations.js';
 import type { AwsApi } from './aws-api.js';
+import { type Backends, readBackends } from './backends.js';
 import type { Config } from './config.js';
 import { hasClassicBalancer, type Inventory, takeInventory } from './inventory.js';
 import { desiredListeners, desiredScheme, type Listener } from './model.js';
@@ -16,7 +17,7 @@ import { securityGroupName } from './names.js';
 import { listSecurityGroups } from './rules.js';
 import { discoverSubnets, listSubnets, namedSubnets } from './subnets.js';
 import { desiredTags, fromList, type Tags } from './tags.js';
-import { type Backends, readTargets, type Target } from './targets.js';
+import { readTargets, type Target } from './targets.js';
 
 /** All that a plan is made from: what the Service asks for, and what AWS holds. */
 export interface Situation extends Identity, Omit<Adoption, 'tags'> {
@@ -75,11 +76,11 @@ async function refuseToReplace(
 
 async function chooseSubnets(
   aws: AwsApi,
+  all: readonly Subnet[],
   identity: Identity,
   given: Annotations,
   { balancer }: Inventory,
 ): Promise<Subnet[]> {
-  const all = await listSubnets(aws, identity.vpcId);
   if (given.subnets?.length) return namedSubnets(all, given.subnets);
   if (!balancer)
     return discoverSubnets(aws, all, { ...identity, isInternal: desiredScheme(given) === 'internal' });
@@ -116,7 +117,8 @@ export async function readSituation(
       `the NLB is in ${balancer.resource.VpcId}, but the cluster's VPC is taken to be ${identity.vpcId}; correct VPC in the cloud configuration`,
     );
   }
-  const { tags: balancerTags, ...adoption } = adopt(typed, inventory, events);
+  const allSubnets = await listSubnets(aws, identity.vpcId);
+  const { tags: balancerTags, ...adoption } = adopt(typed, inventory, allSubnets, events);
   const { given } = adoption;
   const tags = desiredTags(identity.clusterId, service, given['additional-resource-tags'] ?? {});
   const mayHaveGroup =
@@ -132,13 +134,12 @@ export async function readSituation(
     name: defaultLoadBalancerName(service),
     listeners: desiredListeners(service, given, config),
     balancerTags: { ...tags, ...balancerTags },
-    backends: {
+    backends: await readBackends(aws, account.instances, {
       request,
       kind: given['nlb-target-type'],
       clusterId: identity.clusterId,
-      instances: await account.instances.of(aws, nodes),
-    },
-    subnets: await chooseSubnets(aws, identity, given, inventory),
+    }),
+    subnets: await chooseSubnets(aws, allSubnets, identity, given, inventory),
     attributes: fromList(
       balancer &&
         (await aws.elb('describeLoadBalancerAttributes', { LoadBalancerArn: balancer.arn })).Attributes,

@@ -13,14 +13,19 @@ export async function listSubnets(aws: AwsApi, vpcId: string): Promise<Subnet[]>
   return pages.flatMap((page) => page.Subnets ?? []);
 }
 
-/** By ID or Name tag, in the annotation's order, which pairs them with addresses. */
+/** By ID or Name tag. */
+export function subnetsCalled(all: readonly Subnet[], name: string): Subnet[] {
+  return all.filter(
+    (subnet) => subnet.SubnetId === name.toLowerCase() || fromList(subnet.Tags).Name === name,
+  );
+}
+
+/** In the annotation's order, which pairs them with addresses. */
 export function namedSubnets(all: readonly Subnet[], names: readonly string[]): Subnet[] {
   const invalid = (problem: string): Error =>
     new InvalidServiceError(`annotation ${PREFIX}subnets: ${problem}`);
   const chosen = names.map((name) => {
-    const matches = all.filter(
-      (subnet) => subnet.SubnetId === name.toLowerCase() || fromList(subnet.Tags).Name === name,
-    );
+    const matches = subnetsCalled(all, name);
     if (matches.length === 1) return matches[0] as Subnet;
     throw invalid(
       `${JSON.stringify(name.slice(0, 100))} matches ${matches.length} subnets of the cluster's VPC, not one`,

@@ -1,9 +1,9 @@
 import { isIPv4 } from 'node:net';
 import { type LoadBalancerNode, type LoadBalancerRequest, nodeAddress } from '../../index.js';
-import type { Annotations } from './annotations.js';
 import { type AwsApi, inBatches } from './aws-api.js';
 import { hasCode } from './aws-error.js';
-import { type Instance, instanceIdOf } from './instances.js';
+import type { Backends } from './backends.js';
+import { instanceIdOf } from './instances.js';
 import type { Listener } from './model.js';
 import { listSome, type Ref, type Step, step, TOO_EARLY } from './step.js';
 
@@ -16,13 +16,6 @@ export interface Targets {
   readonly wanted: readonly Target[];
   /** Cannot be registered now, but stay if they are: a lagging EC2 must not take a live node out. */
   readonly tolerated: readonly Target[];
-}
-
-export interface Backends {
-  readonly request: LoadBalancerRequest;
-  readonly kind: Annotations['nlb-target-type'];
-  readonly instances: ReadonlyMap<string, Instance>;
-  readonly clusterId: string;
 }
 
 const BATCH = 100;
@@ -56,10 +49,11 @@ function objection(
   const isOld = instance !== undefined && OLD_FAMILIES.includes(instance.type.split('.')[0] ?? '');
   if (isOld && (kind !== 'node-ip' || group.protocol.includes('UDP')))
     return `an NLB cannot target a ${instance.type} instance this way`;
+  if (instance && !instance.clusterIds.includes(clusterId))
+    return `${id} lacks the tag of cluster ${clusterId}`;
   if (kind === 'node-ip') return privateAddress(node) ? undefined : 'it has no internal IPv4 address';
   if (!id) return 'its providerID names no EC2 instance';
   if (!instance) return `EC2 does not know ${id}`;
-  if (!instance.clusterIds.includes(clusterId)) return `${id} lacks the tag of cluster ${clusterId}`;
   return instance.state === 'running' ? undefined : `${id} is ${instance.state}`;
 }
 
@@ -79,7 +73,7 @@ function podTargets({ portName }: Listener, { endpointSlices = [] }: LoadBalance
 export function desiredTargets(listener: Listener, backends: Backends): Targets {
   const { request, kind } = backends;
   if (kind === 'ip') return { wanted: podTargets(listener, request), tolerated: [] };
-  const judged = request.nodes.map((node) => ({
+  const judged = backends.nodes.map((node) => ({
     node,
     why: objection(node, listener, backends),
     target: {

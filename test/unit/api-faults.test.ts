@@ -1,5 +1,7 @@
 import { expect, it } from 'vitest';
-import { ApiError, EVENTS, SERVICES } from '../../src/kube/api.js';
+import { ApiError, ENDPOINT_SLICES, EVENTS, SERVICES } from '../../src/kube/api.js';
+import { untilAborted } from '../../src/runtime/clock.js';
+import { FakeCloudProvider } from '../../src/testing/index.js';
 import { engineRig } from './engine-rig.js';
 
 it('slows down against a writer that keeps clearing the status', async () => {
@@ -93,4 +95,81 @@ it('does not spin on a watch that ends at once', async () => {
   await rig.pass(60_000);
   expect(watches).toBeGreaterThan(10);
   expect(watches).toBeLessThan(50);
+});
+
+it('shows in the condition that a delete hangs', async () => {
+  const rig = engineRig();
+  rig.start().cloud.ensureLoadBalancerDeleted = () => new Promise(() => {});
+  const { metadata } = rig.add();
+  await rig.pass(0);
+  rig.cluster.delete(SERVICES, metadata);
+  await rig.pass(300_000);
+  expect(rig.service().status.conditions).toMatchObject([
+    { status: 'False', message: expect.stringContaining('delete call passed') },
+  ]);
+});
+
+it('stops although a write never ends', async () => {
+  const rig = engineRig();
+  const replica = rig.start();
+  await rig.pass(0);
+  replica.intercept = ({ signal }) => untilAborted(signal!).then(() => signal!.throwIfAborted());
+  rig.add();
+  await rig.pass(0);
+  replica.stop();
+  await rig.pass(14_000);
+  expect(replica.outcome).toBe('stopped');
+});
+
+it('survives a failed annotate that the provider did not await, and stores no annotation twice', async () => {
+  const rig = engineRig();
+  const replica = rig.start();
+  replica.cloud.ensureLoadBalancer = async ({ annotate }) => {
+    void annotate({ $bad: 'name' });
+    await annotate({ id: '1' });
+    return {};
+  };
+  rig.add();
+  await rig.pass(0);
+  const writes = replica.requests.length;
+  await rig.pass(3_600_000);
+  expect([replica.requests.length, replica.log.text()]).toEqual([
+    writes,
+    expect.stringContaining('Could not annotate'),
+  ]);
+});
+
+it('serves a Service again whose UID comes back after a restore', async () => {
+  const rig = engineRig();
+  const replica = rig.start();
+  let deliver!: (event: any) => void;
+  replica.watch = (request, onEvent) =>
+    rig.cluster.watch(request, request.resource === SERVICES ? (deliver = onEvent) : onEvent);
+  rig.add();
+  await rig.pass(0);
+  replica.cloud.fail(new Error('busy'), { operation: 'delete' });
+  deliver({ type: 'DELETED', object: rig.service() });
+  await rig.pass(0);
+  rig.cluster.update(SERVICES, { ...rig.service(), status: {} }, 'status');
+  await rig.pass(0);
+  expect(rig.service().status.loadBalancer.ingress).toHaveLength(1);
+});
+
+it('fails only the Services with pod targets while it may not list EndpointSlices', async () => {
+  const rig = engineRig();
+  const provider = Object.assign(new FakeCloudProvider(), {
+    wantsEndpointSlices: ({ metadata }: any) => metadata.name === 'web',
+  });
+  const replica = rig.start({ provider });
+  replica.intercept = (request) =>
+    request.resource === ENDPOINT_SLICES
+      ? Promise.reject(new ApiError('no', 403))
+      : rig.cluster.request(request);
+  for (const name of ['web', 'plain']) rig.add(name);
+  await rig.pass(0);
+  expect(provider.calls).toMatchObject([{ name: 'plain' }]);
+  expect(rig.service().status.conditions[0].message).toContain('right to list and watch endpointslices');
+  replica.intercept = (request) => rig.cluster.request(request);
+  await rig.pass(10_000);
+  expect(provider.balancers.size).toBe(2);
 });

@@ -1,0 +1,43 @@
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, it } from 'vitest';
+import { IGNORED_FLAGS, REFUSED_FLAGS } from '../../src/cli/go-flags.js';
+import { helpText } from '../../src/cli/help.js';
+import { fromRoot } from '../support/managers.js';
+import { PAGES, readPage } from '../support/markdown.js';
+
+it('has a flag reference that agrees with the code', () => {
+  const [reference, ignored, refused] = readPage('docs/flags.md').split(/^## /m);
+  const namesIn = (text = '') => text.match(/(?<=`--)[\w-]+/g);
+  expect(reference).toContain(helpText({ name: 'kube-ccm' }));
+  expect([namesIn(ignored), namesIn(refused)]).toEqual([
+    Object.keys(IGNORED_FLAGS).sort(),
+    Object.keys(REFUSED_FLAGS).sort(),
+  ]);
+});
+
+it('links only to files and headings that exist', () => {
+  const anchorsOf = (page: string) =>
+    readPage(page)
+      .match(/(?<=^#+ ).+/gm)!
+      .map((title) =>
+        title
+          .toLowerCase()
+          .replace(/[^\w -]/g, '')
+          .replaceAll(' ', '-'),
+      );
+  const links = PAGES.flatMap((page) =>
+    [...readPage(page).matchAll(/\]\(([^)#]+)#?([^)]*)\)/g)].map(([, path, anchor]) => ({
+      page,
+      target: join(dirname(page), path!),
+      anchor,
+    })),
+  );
+  expect(links.length).toBeGreaterThan(30);
+  expect(
+    links.filter(
+      ({ target, anchor }) =>
+        !existsSync(fromRoot(target)) || (anchor && !anchorsOf(target).includes(anchor)),
+    ),
+  ).toEqual([]);
+});
