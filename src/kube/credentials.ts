@@ -52,8 +52,10 @@ function headersOf({ headers, auth }: RequestOptions): string[] {
       throw new Error(`the value for the ${name} header is not one line of ASCII`);
     return [name.toLowerCase(), text];
   });
-  const basic = auth ? { authorization: `Basic ${Buffer.from(auth).toString('base64')}` } : {};
-  return Object.entries({ ...basic, ...Object.fromEntries(entries) }).flat();
+  const basic: [string, string][] = auth
+    ? [['authorization', `Basic ${Buffer.from(auth).toString('base64')}`]]
+    : [];
+  return [...new Map([...basic, ...entries])].flat();
 }
 
 /** Turns a KubeConfig into headers and kept connections, and follows its tokens and certificates as they rotate. */

@@ -8,9 +8,8 @@ const TIMEOUT_MS = 3000;
 
 function open(host, port) {
   const socket = connect({ host, port }).on('error', () => {});
-  const lines = createInterface(socket)
-    .on('error', () => {})
-    [Symbol.asyncIterator]();
+  const reader = createInterface(socket).on('error', () => {});
+  const lines = reader[Symbol.asyncIterator]();
   const closed = new Promise((resolve) => socket.on('close', resolve));
   return {
     close: () => socket.destroy(),
