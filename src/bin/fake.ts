@@ -5,11 +5,11 @@ import { messageOf } from '../runtime/error-text.js';
 import { parseDocument } from '../runtime/yaml.js';
 import { FakeCloudProvider } from '../testing/fake-provider.js';
 
-const schema = z.strictObject({ ipMode: annotation.enum(['VIP', 'Proxy']).optional() });
+const schema = z.strictObject({ ipMode: annotation.enum(['VIP', 'Proxy']).nullish() });
 
 export function createFakeProvider(cloudConfig = ''): CloudProvider {
   try {
-    return new FakeCloudProvider(parseDocument(cloudConfig, schema));
+    return new FakeCloudProvider({ ipMode: parseDocument(cloudConfig, schema).ipMode ?? undefined });
   } catch (error) {
     throw new Error(`--cloud-config: ${messageOf(error)}; the fake provider reads only ipMode`, {
       cause: error,
