@@ -1,6 +1,7 @@
 import { hasStatus, type KubeApi, SERVICES } from '../kube/api.js';
 import type { Clock } from '../runtime/clock.js';
 import { isSameJson } from '../runtime/same-json.js';
+import { hasFinalizer } from './ownership.js';
 import { ingressOf, type Patch, releasePatch, type Report, upkeepPatch } from './patches.js';
 import { needsCleanup } from './plan.js';
 import type { ServiceCache } from './service-cache.js';
@@ -40,7 +41,9 @@ export class ServiceWriter {
       // Under another class the status is another controller's.
       const isOurs =
         tracked.intent.isDeleted || service.spec.loadBalancerClass === undefined || wanted !== undefined;
-      const mayReport = isOurs && tracked.isCleaningUp;
+      // Only a finalizer leads the next leader to a condition that we leave behind.
+      const isHeld = [...tracked.claims].some((claim) => hasFinalizer(service, claim));
+      const mayReport = isOurs && isHeld && tracked.isCleaningUp;
       return mayReport
         ? upkeepPatch(service, undefined, { readiness: tracked.report?.readiness }, this.clock.date())
         : undefined;

@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { ImplementedElsewhereError } from '../../src/index.js';
 import { ApiError, ENDPOINT_SLICES, EVENTS, SERVICES } from '../../src/kube/api.js';
 import { untilAborted } from '../../src/runtime/clock.js';
 import { FakeCloudProvider } from '../../src/testing/index.js';
@@ -172,4 +173,66 @@ it('fails only the Services with pod targets while it may not list EndpointSlice
   replica.intercept = (request) => rig.cluster.request(request);
   await rig.pass(10_000);
   expect(provider.balancers.size).toBe(2);
+});
+
+it('leaves no condition behind when the answer to its last write is lost', async () => {
+  const rig = engineRig();
+  const replica = rig.start();
+  let isWatchStalled = false;
+  replica.watch = (request, onEvent) =>
+    rig.cluster.watch(request, (event) => isWatchStalled || onEvent(event));
+  rig.add();
+  await rig.pass(0);
+  replica.intercept = async (request) => {
+    const removesFinalizer = JSON.stringify(request.body).includes('$deleteFromPrimitiveList');
+    isWatchStalled ||= removesFinalizer;
+    const answer = await rig.cluster.request(request);
+    if (removesFinalizer) throw new Error('socket hang up');
+    return answer;
+  };
+  rig.cluster.update(SERVICES, { ...rig.service(), spec: { ...rig.service().spec, type: 'NodePort' } });
+  await rig.pass(0);
+  // Without a finalizer, nothing would lead the next leader to this Service.
+  expect(rig.service().metadata.finalizers ?? []).toEqual([]);
+  expect(rig.service().status.conditions ?? []).toEqual([]);
+});
+
+it('writes no status on a Service that changed hands unseen', async () => {
+  const rig = engineRig();
+  const replica = rig.start();
+  let isWatchStalled = false;
+  replica.watch = (request, onEvent) =>
+    rig.cluster.watch(request, (event) => isWatchStalled || onEvent(event));
+  const changeSpec = (change: object) =>
+    rig.cluster.update(SERVICES, { ...rig.service(), spec: { ...rig.service().spec, ...change } });
+  const theirs = { ingress: [{ ip: '192.0.2.9', ipMode: 'VIP' }] };
+  replica.cloud.ensureLoadBalancer = async () => {
+    isWatchStalled = true;
+    changeSpec({ type: 'NodePort' });
+    changeSpec({ type: 'LoadBalancer', loadBalancerClass: 'example.com/other' });
+    rig.cluster.update(SERVICES, { ...rig.service(), status: { loadBalancer: theirs } }, 'status');
+    return { ingress: [{ ip: '192.0.2.1' }] };
+  };
+  rig.add();
+  await rig.pass(0);
+  expect(rig.service().status.loadBalancer).toEqual(theirs);
+});
+
+it('leaves the address of a Service implemented elsewhere when it is deleted', async () => {
+  const rig = engineRig();
+  const replica = rig.start();
+  replica.cloud.fail(new ImplementedElsewhereError(), { operation: 'ensure' });
+  const { metadata } = rig.add();
+  await rig.pass(0);
+  const theirs = { ingress: [{ ip: '192.0.2.9', ipMode: 'VIP' }] };
+  const held = {
+    ...rig.service().metadata,
+    finalizers: [...rig.service().metadata.finalizers, 'example.com/x'],
+  };
+  rig.cluster.update(SERVICES, { ...rig.service(), metadata: held });
+  rig.cluster.update(SERVICES, { ...rig.service(), status: { loadBalancer: theirs } }, 'status');
+  rig.cluster.delete(SERVICES, metadata);
+  await rig.pass(0);
+  expect(rig.service().metadata.finalizers).toEqual(['example.com/x']);
+  expect(rig.service().status.loadBalancer).toEqual(theirs);
 });
