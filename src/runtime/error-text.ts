@@ -1,5 +1,4 @@
 const LIMIT = 1024;
-const PLAIN_WORDS = /^[A-Za-z]{1,40}(?: [a-z]{1,20}){0,20}$/;
 
 const SECRETS: readonly [RegExp, string][] = [
   [/(:\/\/)[^\s/@]+@/g, '$1[redacted]@'],
@@ -47,7 +46,6 @@ export function oneLine(text: string): string {
 
 /** Fit for a log, an Event or a status: one bounded line, without the usual shapes of credentials. */
 export function publishable(text: string): string {
-  if (PLAIN_WORDS.test(text)) return text;
   const line = oneLine(text.slice(0, 4 * LIMIT));
   const clean = SECRETS.reduce((rest, [pattern, mask]) => rest.replace(pattern, mask), line);
   // The round trip mends half a surrogate pair, which the API server would store as other text than was sent.
