@@ -38,9 +38,12 @@ export class SettleWindow {
     this.cancel = undefined;
   }
 
+  private get quietAt(): number {
+    return this.touchedAt + this.limits.quietMs * this.growth;
+  }
+
   private remainingMs(): number {
-    const quietAt = this.touchedAt + this.limits.quietMs * this.growth;
-    return Math.min(quietAt, this.openedAt + this.limits.maxOpenMs()) - this.clock.now();
+    return Math.min(this.quietAt, this.openedAt + this.limits.maxOpenMs()) - this.clock.now();
   }
 
   private check(): void {
@@ -51,6 +54,6 @@ export class SettleWindow {
     }
     this.cancel = undefined;
     this.closedAt = this.clock.now();
-    this.onClose(this.closedAt >= this.touchedAt + this.limits.quietMs * this.growth);
+    this.onClose(this.closedAt >= this.quietAt);
   }
 }

@@ -178,14 +178,11 @@ it('fails only the Services with pod targets while it may not list EndpointSlice
 it('leaves no condition behind when the answer to its last write is lost', async () => {
   const rig = engineRig();
   const replica = rig.start();
-  let isWatchStalled = false;
-  replica.watch = (request, onEvent) =>
-    rig.cluster.watch(request, (event) => isWatchStalled || onEvent(event));
   rig.add();
   await rig.pass(0);
   replica.intercept = async (request) => {
     const removesFinalizer = JSON.stringify(request.body).includes('$deleteFromPrimitiveList');
-    isWatchStalled ||= removesFinalizer;
+    replica.isWatchStalled ||= removesFinalizer;
     const answer = await rig.cluster.request(request);
     if (removesFinalizer) throw new Error('socket hang up');
     return answer;
@@ -200,14 +197,11 @@ it('leaves no condition behind when the answer to its last write is lost', async
 it('writes no status on a Service that changed hands unseen', async () => {
   const rig = engineRig();
   const replica = rig.start();
-  let isWatchStalled = false;
-  replica.watch = (request, onEvent) =>
-    rig.cluster.watch(request, (event) => isWatchStalled || onEvent(event));
   const changeSpec = (change: object) =>
     rig.cluster.update(SERVICES, { ...rig.service(), spec: { ...rig.service().spec, ...change } });
   const theirs = { ingress: [{ ip: '192.0.2.9', ipMode: 'VIP' }] };
   replica.cloud.ensureLoadBalancer = async () => {
-    isWatchStalled = true;
+    replica.isWatchStalled = true;
     changeSpec({ type: 'NodePort' });
     changeSpec({ type: 'LoadBalancer', loadBalancerClass: 'example.com/other' });
     rig.cluster.update(SERVICES, { ...rig.service(), status: { loadBalancer: theirs } }, 'status');

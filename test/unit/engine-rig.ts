@@ -19,7 +19,8 @@ export function engineRig() {
     const stop = new AbortController();
     const api: KubeApi = {
       request: (request) => (replica.requests.push(request), replica.intercept(request)),
-      watch: (...args) => replica.watch(...args),
+      watch: (request, onEvent) =>
+        replica.watch(request, (event) => replica.isWatchStalled || onEvent(event)),
     };
     const engine = new ServiceEngine({
       api,
@@ -36,6 +37,7 @@ export function engineRig() {
       requests: [] as ApiRequest[],
       intercept: (request: ApiRequest): Promise<any> => cluster.request(request),
       watch: cluster.watch.bind(cluster),
+      isWatchStalled: false,
       writesTo: (plural: string) =>
         replica.requests.filter(({ resource, verb }) => resource.plural === plural && verb !== 'list'),
       outcome: undefined as unknown,

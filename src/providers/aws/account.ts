@@ -37,6 +37,7 @@ export class Account {
   learntRegion: string | undefined;
   vpcId: string | undefined;
   clusterId: string | undefined;
+  private readonly configuredClusterId: string | undefined;
   private readonly clients = new Map<string, Clients>();
 
   constructor(
@@ -50,7 +51,8 @@ export class Account {
       config.Zone ?? config.Region ?? (AWS_REGION || AWS_DEFAULT_REGION || '').trim(),
     );
     this.vpcId = config.VPC;
-    this.clusterId = config.KubernetesClusterID ?? config.KubernetesClusterTag;
+    this.configuredClusterId = config.KubernetesClusterID ?? config.KubernetesClusterTag;
+    this.clusterId = this.configuredClusterId;
   }
 
   api({ service, signal, nodes }: ServiceRequest & Partial<LoadBalancerRequest>): AwsApi {
@@ -87,10 +89,9 @@ export class Account {
   }
 
   async noteWhatWasLearnt(request: LoadBalancerRequest): Promise<void> {
-    const isConfigured = this.config.KubernetesClusterID ?? this.config.KubernetesClusterTag;
     const learnt = {
       [REGION_ANNOTATION]: this.learntRegion,
-      [CLUSTER_ANNOTATION]: isConfigured ? undefined : this.clusterId,
+      [CLUSTER_ANNOTATION]: this.configuredClusterId ? undefined : this.clusterId,
     };
     const news = Object.entries(learnt).filter(
       ([name, value]) => value && request.service.metadata.annotations?.[name] !== value,

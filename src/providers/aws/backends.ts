@@ -1,7 +1,7 @@
 import type { LoadBalancerNode, LoadBalancerRequest, Service } from '../../index.js';
 import { type Annotations, peek } from './annotations.js';
 import type { AwsApi } from './aws-api.js';
-import { type Instance, instanceIdOf, type Instances } from './instances.js';
+import { type Instance, instanceIdsOf, type Instances } from './instances.js';
 
 /** What targets are chosen from. */
 export interface Backends {
@@ -44,6 +44,6 @@ export function whereTargetsAre({ request, kind, nodes, instances, clusterId }: 
   const names = new Set(nodes.map(({ name }) => name));
   const pods = kind === 'ip' ? (request.endpointSlices ?? []).flatMap(({ endpoints }) => endpoints) : [];
   const hasStrayPod = pods.some(({ nodeName }) => nodeName !== undefined && !names.has(nodeName));
-  const hasUnknownNode = nodes.flatMap((node) => instanceIdOf(node) ?? []).some((id) => !instances.has(id));
+  const hasUnknownNode = instanceIdsOf(nodes).some((id) => !instances.has(id));
   return { instances: known, mayBeElsewhere: known.length === 0 || hasStrayPod || hasUnknownNode };
 }

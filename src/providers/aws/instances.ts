@@ -25,6 +25,10 @@ export function instanceIdOf({ providerID }: LoadBalancerNode): string | undefin
   return /^(?:aws:\/\/\/?(?:[^/]*\/)?)?(i-[\da-z]+)$/.exec(providerID)?.[1];
 }
 
+export function instanceIdsOf(nodes: readonly LoadBalancerNode[]): string[] {
+  return nodes.flatMap((node) => instanceIdOf(node) ?? []);
+}
+
 async function describe(aws: AwsApi, ids: string[]): Promise<Map<string, Instance>> {
   // A filter, because one unknown ID among InstanceIds fails the whole request.
   const Filters = [{ Name: 'instance-id', Values: ids }];
@@ -56,7 +60,7 @@ export class Instances {
     aws.signal.throwIfAborted();
     const now = performance.now();
     for (const [id, { expiresAt }] of this.entries) if (expiresAt < now) this.entries.delete(id);
-    const ids = [...new Set(nodes.flatMap((node) => instanceIdOf(node) ?? []))];
+    const ids = [...new Set(instanceIdsOf(nodes))];
     for (const batch of inBatches(
       ids.filter((id) => !this.entries.has(id)),
       FILTER_VALUES,

@@ -10,7 +10,7 @@ import type { AwsApi } from './aws-api.js';
 import { ignoreNotFound } from './aws-error.js';
 import { type Backends, readBackends, whereTargetsAre } from './backends.js';
 import type { Config } from './config.js';
-import { instanceIdOf } from './instances.js';
+import { instanceIdsOf } from './instances.js';
 import { hasClassicBalancer, type Inventory, takeInventory } from './inventory.js';
 import { deleteTargetGroupStep, type ListenerPlan } from './listener-plan.js';
 import { securityGroupName } from './names.js';
@@ -194,9 +194,7 @@ export class Reconciler {
 
   private followUp({ request, nodes, instances }: Backends, refusals: readonly string[]): void {
     for (const refusal of refusals.slice(0, 5)) request.events.warning('TargetRefused', refusal);
-    const late = nodes
-      .flatMap((node) => instanceIdOf(node) ?? [])
-      .filter((id) => (instances.get(id)?.state ?? 'pending') === 'pending');
+    const late = instanceIdsOf(nodes).filter((id) => (instances.get(id)?.state ?? 'pending') === 'pending');
     this.secondLooks.note(request.service, [...late, ...refusals].join());
   }
 
