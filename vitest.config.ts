@@ -24,7 +24,14 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: 'unit', include: ['test/unit/**/*.test.ts'], isolate: false, testTimeout: 30_000 },
+        test: {
+          name: 'unit',
+          include: ['test/unit/**/*.test.ts'],
+          isolate: false,
+          // The default spares a core, which on two leaves every file waiting for the simulation.
+          maxWorkers: '100%',
+          testTimeout: 30_000,
+        },
       },
       {
         extends: true,
