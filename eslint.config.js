@@ -3,14 +3,14 @@ import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
 const MAY_IMPORT = {
-  runtime: [],
-  provider: ['runtime'],
-  kube: ['runtime'],
-  manager: ['provider', 'runtime', 'kube'],
-  controllers: ['provider', 'runtime', 'kube', 'manager'],
-  embedding: ['provider', 'runtime', 'kube', 'manager', 'controllers'],
-  cli: ['provider', 'runtime', 'kube', 'manager', 'controllers'],
-  testing: ['provider', 'runtime', 'kube', 'manager', 'controllers'],
+  util: [],
+  contract: ['util'],
+  kube: ['util'],
+  kernel: ['contract', 'util', 'kube'],
+  controllers: ['contract', 'util', 'kube', 'kernel'],
+  embedding: ['contract', 'util', 'kube', 'kernel', 'controllers'],
+  cli: ['contract', 'util', 'kube', 'kernel', 'controllers'],
+  testing: ['contract', 'util', 'kube', 'kernel', 'controllers'],
 };
 const LAYERS = [...Object.keys(MAY_IMPORT), 'providers', 'bin'];
 
@@ -47,7 +47,7 @@ export default defineConfig(
   layerRules,
   forbid(
     ['src/providers/**'],
-    `^(\\.\\./)+(?!runtime/yaml\\.js)(${[...LAYERS, 'aws', 'haproxy'].join('|')})/`,
+    `^(\\.\\./)+(?!util/yaml\\.js)(${[...LAYERS, 'aws', 'haproxy'].join('|')})/`,
     'A provider imports only the package index, as an outside author would, and the one YAML loader.',
   ),
   {

@@ -4,7 +4,7 @@ import { defineConfig } from 'vitest/config';
 const source = (path: string): string => fileURLToPath(new URL(`./src/${path}`, import.meta.url));
 
 const PATIENCE = { testTimeout: 120_000, hookTimeout: 600_000 };
-const AWS_FILES = 'test/system/aws-*.test.ts';
+const AWS_FILES = 'test/system/providers/aws/*.test.ts';
 
 export default defineConfig({
   resolve: {
@@ -29,7 +29,7 @@ export default defineConfig({
         extends: true,
         test: {
           name: 'unit',
-          include: ['test/unit/**/*.test.ts'],
+          include: ['test/{unit,simulation}/**/*.test.ts'],
           isolate: false,
           // The default spares a core, which on two leaves every file waiting for the simulation.
           maxWorkers: '100%',
@@ -53,7 +53,7 @@ export default defineConfig({
           ...PATIENCE,
           name: 'system',
           include: ['test/system/**/*.test.ts'],
-          exclude: [AWS_FILES],
+          exclude: [AWS_FILES, 'test/system/namespaces/**'],
           globalSetup: 'test/support/build.ts',
           // Each file starts servers of its own, and some assert on real time.
           fileParallelism: false,

@@ -1,6 +1,6 @@
 export { loadKubeConfig } from './kube/client/kube-config.js';
-export { annotation } from './provider/annotation-schemas.js';
-export type { Cloud, CloudNode, Instance, Instances, Inventory, Route, Routes } from './provider/cloud.js';
+export { annotation } from './contract/annotation-schemas.js';
+export type { Cloud, CloudNode, Instance, Instances, Inventory, Route, Routes } from './contract/cloud.js';
 export type {
   CloudProvider,
   LoadBalancerNode,
@@ -9,14 +9,14 @@ export type {
   ProviderContext,
   Service,
   ServiceRequest,
-} from './provider/contract.js';
-export { credentialFile } from './provider/credential-file.js';
-export { ImplementedElsewhereError, InvalidServiceError, RetryAfterError } from './provider/errors.js';
-export { defaultLoadBalancerName, healthCheck, nodeAddress } from './provider/helpers.js';
-export { parseAnnotations } from './provider/parse-annotations.js';
-export { pollUntil } from './provider/poll.js';
-export { sourceRanges } from './provider/source-ranges.js';
-export type { LoadBalancerStatus } from './provider/status.js';
+} from './contract/contract.js';
+export { credentialFile } from './contract/credential-file.js';
+export { ImplementedElsewhereError, InvalidServiceError, RetryAfterError } from './contract/errors.js';
+export { defaultLoadBalancerName, healthCheck, nodeAddress } from './contract/helpers.js';
+export { parseAnnotations } from './contract/parse-annotations.js';
+export { pollUntil } from './contract/poll.js';
+export { sourceRanges } from './contract/source-ranges.js';
+export type { LoadBalancerStatus } from './contract/status.js';
 export { CloudControllerManager } from './embedding/cloud-controller-manager.js';
 export type { CloudControllerManagerOptions, ServiceControllerOptions } from './embedding/options.js';
 export { ServiceController } from './embedding/service-controller.js';

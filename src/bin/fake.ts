@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { annotation } from '../provider/annotation-schemas.js';
-import type { CloudProvider } from '../provider/contract.js';
-import { messageOf } from '../runtime/error-text.js';
-import { parseDocument } from '../runtime/yaml.js';
+import { annotation } from '../contract/annotation-schemas.js';
+import type { CloudProvider } from '../contract/contract.js';
+import { messageOf } from '../util/error-text.js';
+import { parseDocument } from '../util/yaml.js';
 import { FakeCloudProvider } from '../testing/fake-provider.js';
 
 const schema = z.strictObject({ ipMode: annotation.enum(['VIP', 'Proxy']).nullish() });

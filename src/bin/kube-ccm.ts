@@ -2,7 +2,7 @@
 import { runCommand } from '../cli/command.js';
 import type { ManagerOptions } from '../cli/options.js';
 import { UsageError } from '../cli/usage-error.js';
-import { quote } from '../provider/text.js';
+import { quote } from '../contract/text.js';
 
 // Each is loaded only when chosen.
 const PROVIDERS: Record<string, ManagerOptions['createProvider']> = {

@@ -1,5 +1,5 @@
-import type { Controller } from '../manager/controller.js';
-import { describeError } from '../runtime/error-text.js';
+import type { Controller } from '../kernel/controller.js';
+import { describeError } from '../util/error-text.js';
 import type { ControllerContext } from './options.js';
 
 /** One of the `controllers` that an author gives to runCloudControllerManager. */

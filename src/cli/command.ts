@@ -1,11 +1,11 @@
-import type { Logger } from '../provider/contract.js';
+import type { Logger } from '../contract/contract.js';
 import { readCommandLine } from './flags/command-line.js';
 import { helpText } from './flags/help.js';
 import { createLogger } from './log.js';
 import type { CloudManagerOptions, ManagerOptions } from './options.js';
-import { boundedWriter } from '../runtime/bounded-writer.js';
-import { describeError, messageOf, oneLine } from '../runtime/error-text.js';
-import { VERSION } from '../runtime/version.js';
+import { boundedWriter } from '../util/bounded-writer.js';
+import { describeError, messageOf, oneLine } from '../util/error-text.js';
+import { VERSION } from '../util/version.js';
 import { exit, flushed, stopOnSignals } from './stopping.js';
 import { UsageError } from './usage-error.js';
 import { favourMemory } from './v8-settings.js';

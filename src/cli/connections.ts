@@ -6,7 +6,7 @@ import { Credentials } from '../kube/client/credentials.js';
 import { HttpApi } from '../kube/client/http-api.js';
 import { resolveKubeConfig } from '../kube/client/kube-config.js';
 import { ServiceAccountConnections } from '../kube/client/service-account.js';
-import { messageOf } from '../runtime/error-text.js';
+import { messageOf } from '../util/error-text.js';
 import type { Flags } from './flags/flags.js';
 import { UsageError } from './usage-error.js';
 

@@ -1,5 +1,5 @@
-import type { Logger } from '../provider/contract.js';
-import { messageOf, oneLine, publishable } from '../runtime/error-text.js';
+import type { Logger } from '../contract/contract.js';
+import { messageOf, oneLine, publishable } from '../util/error-text.js';
 
 type Write = (line: string) => void;
 

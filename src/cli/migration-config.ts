@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { leaseName } from '../kube/lease/settings.js';
 import { canonicalName } from '../controllers/names.js';
-import { parseDocument } from '../runtime/yaml.js';
+import { parseDocument } from '../util/yaml.js';
 
 export interface MigrationConfig {
   readonly leaderName: string;

@@ -1,7 +1,7 @@
 import type { KubeConfig } from '@kubernetes/client-node';
 import type { Registry } from 'prom-client';
-import type { Cloud } from '../provider/cloud.js';
-import type { CloudProvider, Logger } from '../provider/contract.js';
+import type { Cloud } from '../contract/cloud.js';
+import type { CloudProvider, Logger } from '../contract/contract.js';
 
 interface ValueByType {
   string: string;

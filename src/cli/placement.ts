@@ -1,5 +1,5 @@
-import type { LeaseRole } from '../manager/leases.js';
-import { nearestName, quote } from '../provider/text.js';
+import type { LeaseRole } from '../kernel/leases.js';
+import { nearestName, quote } from '../contract/text.js';
 import { canonicalName, GO_CONTROLLER_NAMES, SERVICE_CONTROLLER } from '../controllers/names.js';
 import type { MigrationConfig } from './migration-config.js';
 import { UsageError } from './usage-error.js';

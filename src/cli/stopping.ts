@@ -1,6 +1,6 @@
 import type { Writable } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
-import type { Logger } from '../provider/contract.js';
+import type { Logger } from '../contract/contract.js';
 
 /** How long aborted calls get to return. With the default drain, it all fits a pod's 30 seconds of grace. */
 const ABORT_GRACE_MS = 5000;

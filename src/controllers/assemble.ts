@@ -1,8 +1,8 @@
-import type { Controller, Toolkit } from '../manager/controller.js';
-import type { LeaseRole } from '../manager/leases.js';
-import { Manager, type ManagerParts } from '../manager/manager.js';
-import type { CloudPart } from '../manager/shift.js';
-import type { Cloud } from '../provider/cloud.js';
+import type { Controller, Toolkit } from '../kernel/controller.js';
+import type { LeaseRole } from '../kernel/leases.js';
+import { Manager, type ManagerParts } from '../kernel/manager.js';
+import type { CloudPart } from '../kernel/shift.js';
+import type { Cloud } from '../contract/cloud.js';
 import { checkCloud } from './check-cloud.js';
 import { type CloudSettings, cloudSettingsSchema } from './cloud-settings.js';
 import { NODE_CONTROLLER, NODE_LIFECYCLE_CONTROLLER, ROUTE_CONTROLLER, SERVICE_CONTROLLER } from './names.js';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { Cloud } from '../provider/cloud.js';
-import type { CloudProvider } from '../provider/contract.js';
-import { describeIssues } from '../runtime/validation.js';
+import type { Cloud } from '../contract/cloud.js';
+import type { CloudProvider } from '../contract/contract.js';
+import { describeIssues } from '../util/validation.js';
 import { SERVICE_FEATURES } from './service/sync/features.js';
 
 // These checks are for authors who write JavaScript. A missing method should fail at the start, not at its

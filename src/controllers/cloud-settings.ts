@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { describeIssues } from '../runtime/validation.js';
+import { describeIssues } from '../util/validation.js';
 import { NODE_LIFECYCLE_SETTINGS, type NodeLifecycleTuning } from './node-lifecycle/settings.js';
 import { NODE_SETTINGS, type NodeTuning } from './node/settings.js';
 import { ORPHAN_SETTINGS, type OrphanTuning } from './orphans/settings.js';

@@ -1,5 +1,5 @@
-import type { Logger } from '../provider/contract.js';
-import { boundedWriter } from '../runtime/bounded-writer.js';
+import type { Logger } from '../contract/contract.js';
+import { boundedWriter } from '../util/bounded-writer.js';
 
 const ignore = (): void => undefined;
 

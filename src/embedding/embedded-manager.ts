@@ -3,9 +3,9 @@ import type { CloudSettings } from '../controllers/cloud-settings.js';
 import { parseSettings } from '../controllers/service/settings.js';
 import { HttpApi } from '../kube/client/http-api.js';
 import { type LeaseSettings, leaseSettingsSchema } from '../kube/lease/settings.js';
-import type { Manager } from '../manager/manager.js';
-import type { Cloud } from '../provider/cloud.js';
-import { describeIssues } from '../runtime/validation.js';
+import type { Manager } from '../kernel/manager.js';
+import type { Cloud } from '../contract/cloud.js';
+import { describeIssues } from '../util/validation.js';
 import { defaultLog } from './default-log.js';
 import type { SharedOptions } from './options.js';
 

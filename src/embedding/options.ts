@@ -2,9 +2,9 @@ import type { CloudTuning } from '../controllers/cloud-settings.js';
 import type { ControllerTuning } from '../controllers/service/settings.js';
 import type { KubeConfigLike } from '../kube/client/credentials.js';
 import type { LeaderElectionOptions } from '../kube/lease/settings.js';
-import type { RegistryLike } from '../manager/metrics.js';
-import type { Cloud } from '../provider/cloud.js';
-import type { CloudProvider, Logger } from '../provider/contract.js';
+import type { RegistryLike } from '../kernel/metrics.js';
+import type { Cloud } from '../contract/cloud.js';
+import type { CloudProvider, Logger } from '../contract/contract.js';
 
 export interface ServiceControllerOptions extends ControllerTuning {
   readonly kubeConfig: KubeConfigLike;

@@ -1,4 +1,4 @@
-import type { Clock } from '../runtime/clock.js';
+import type { Clock } from '../util/clock.js';
 
 // The numbers are client-go's.
 const BURST = 25;

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { type Clock, sleep } from '../runtime/clock.js';
-import { messageOf, publishable } from '../runtime/error-text.js';
-import type { Log } from '../runtime/log.js';
+import { type Clock, sleep } from '../util/clock.js';
+import { messageOf, publishable } from '../util/error-text.js';
+import type { Log } from '../util/log.js';
 import { ApiError, type ApiRequest, EVENTS, hasStatus, type KubeApi } from './api.js';
 import { EventAllowances } from './event-allowances.js';
 import { timestamp } from './stored.js';

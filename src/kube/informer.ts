@@ -1,7 +1,7 @@
-import { backoffMs } from '../runtime/backoff.js';
-import { type Clock, sleep, whenAborted } from '../runtime/clock.js';
-import { messageOf } from '../runtime/error-text.js';
-import type { Log } from '../runtime/log.js';
+import { backoffMs } from '../util/backoff.js';
+import { type Clock, sleep, whenAborted } from '../util/clock.js';
+import { messageOf } from '../util/error-text.js';
+import type { Log } from '../util/log.js';
 import {
   ApiError,
   type ApiRequest,

@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { V1EndpointSlice, V1Node, V1ServicePort, V1ServiceSpec, V1Taint } from '@kubernetes/client-node';
-import type { LoadBalancerRequest, Service } from '../provider/contract.js';
+import type { LoadBalancerRequest, Service } from '../contract/contract.js';
 import { checkAnnotationPatch } from '../controllers/service/sync/annotate.js';
 import { annotated } from '../controllers/service/cache/intent.js';
 import { cutDown } from '../controllers/service/nodes/node-cache.js';

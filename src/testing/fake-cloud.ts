@@ -1,4 +1,4 @@
-import type { Cloud, CloudNode, Instance, Instances, Route, Routes } from '../provider/cloud.js';
+import type { Cloud, CloudNode, Instance, Instances, Route, Routes } from '../contract/cloud.js';
 import { addressFor } from './builders.js';
 import { FakeCloudProvider } from './fake-provider.js';
 

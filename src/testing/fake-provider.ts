@@ -1,7 +1,7 @@
 import { isIP, isIPv4 } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { V1LoadBalancerStatus } from '@kubernetes/client-node';
-import type { Inventory } from '../provider/cloud.js';
+import type { Inventory } from '../contract/cloud.js';
 import type {
   CloudProvider,
   LoadBalancerRequest,
@@ -9,11 +9,11 @@ import type {
   Service,
   ServiceFeature,
   ServiceRequest,
-} from '../provider/contract.js';
-import { InvalidServiceError } from '../provider/errors.js';
-import { healthCheck } from '../provider/helpers.js';
-import { sourceRanges } from '../provider/source-ranges.js';
-import { untilAborted } from '../runtime/clock.js';
+} from '../contract/contract.js';
+import { InvalidServiceError } from '../contract/errors.js';
+import { healthCheck } from '../contract/helpers.js';
+import { sourceRanges } from '../contract/source-ranges.js';
+import { untilAborted } from '../util/clock.js';
 import type { Inspection } from './conformance/options.js';
 
 export interface FakeCall {

@@ -3,12 +3,12 @@ import type { V1LoadBalancerIngress, V1Node } from '@kubernetes/client-node';
 import { Registry } from 'prom-client';
 import { EVENTS, NODES, SERVICES } from '../kube/api.js';
 import { keyOf } from '../kube/informer.js';
-import type { CloudProvider, Logger, Service } from '../provider/contract.js';
+import type { CloudProvider, Logger, Service } from '../contract/contract.js';
 import { assembleManager } from '../controllers/assemble.js';
 import { checkProvider } from '../controllers/check-cloud.js';
 import { type CloudTuning, takeCloudSettings } from '../controllers/cloud-settings.js';
-import type { Cloud } from '../provider/cloud.js';
-import type { Manager } from '../manager/manager.js';
+import type { Cloud } from '../contract/cloud.js';
+import type { Manager } from '../kernel/manager.js';
 import {
   conditionOf,
   DEGRADED_CONDITION,

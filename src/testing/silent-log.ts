@@ -1,4 +1,4 @@
-import type { Logger } from '../provider/contract.js';
+import type { Logger } from '../contract/contract.js';
 
 const ignore = (): void => undefined;
 

@@ -1,4 +1,4 @@
-import type { CancelTimer, Clock } from '../runtime/clock.js';
+import type { CancelTimer, Clock } from '../util/clock.js';
 
 interface Timer {
   readonly at: number;

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
-import type { prepareContainer } from '../deploy/helm.js';
+import type { prepareContainer } from '../support/deploy/helm.js';
 import { condaPackages } from '../support/binaries.js';
 import { run, startProcess, temporaryDirectory } from '../support/processes.js';
 

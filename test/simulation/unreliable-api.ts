@@ -7,8 +7,8 @@ import {
   type WatchRequest,
 } from '../../src/kube/api.js';
 import { LEASES } from '../../src/kube/lease/record.js';
-import { sleep } from '../../src/runtime/clock.js';
-import type { World } from './world.js';
+import { sleep } from '../../src/util/clock.js';
+import type { World } from './services/world.js';
 
 export const MAX_LATENCY_MS = 200;
 /** A new promise each time. A shared one would keep every crashed process in memory. */

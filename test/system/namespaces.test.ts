@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { lacksMoto } from '../aws/guard.js';
-import { lacksHaproxy } from '../haproxy/prerequisite.js';
+import { lacksMoto } from '../support/aws/guard.js';
+import { lacksHaproxy } from '../support/haproxy/prerequisite.js';
 import { condaProgram, findProgram, kubernetesProgram, lacksControlPlane } from '../support/binaries.js';
 import { fromRoot } from '../support/managers.js';
 import { lacks } from '../support/prerequisite.js';
@@ -18,7 +18,7 @@ async function passesInNamespace(file: string) {
     fromRoot('node_modules/vitest/vitest.mjs'),
     'run',
     '--config',
-    'test/namespaces/vitest.config.ts',
+    'test/system/namespaces/vitest.config.ts',
     file,
   ];
   const { code, output } = await tryRun('unshare', ['--net', process.execPath, ...vitest], {

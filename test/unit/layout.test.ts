@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, it } from 'vitest';
-import { VERSION } from '../../src/runtime/version.js';
+import { VERSION } from '../../src/util/version.js';
 import { fromRoot } from '../support/managers.js';
 
 it('has no import circle, not even of types', () => {

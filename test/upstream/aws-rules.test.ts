@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { defaultLoadBalancerName } from '../../src/index.js';
-import { PREFIX } from '../aws/account.js';
-import { MANAGED } from '../aws/stage.js';
+import { PREFIX } from '../support/aws/account.js';
+import { MANAGED } from '../support/aws/stage.js';
 import { waitFor } from '../support/processes.js';
 import { Random } from '../support/random.js';
 import { useAwsRig } from './aws/rig.js';

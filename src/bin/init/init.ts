@@ -1,9 +1,9 @@
 import { lstatSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { quote } from '../../provider/text.js';
-import { messageOf, oneLine } from '../../runtime/error-text.js';
-import { VERSION } from '../../runtime/version.js';
+import { quote } from '../../contract/text.js';
+import { messageOf, oneLine } from '../../util/error-text.js';
+import { VERSION } from '../../util/version.js';
 import { ownArchive } from './own-archive.js';
 import { renderTemplate } from './template.js';
 

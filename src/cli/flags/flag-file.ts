@@ -1,6 +1,6 @@
-import { quote } from '../../provider/text.js';
-import { messageOf } from '../../runtime/error-text.js';
-import { readTextFile } from '../../runtime/text-file.js';
+import { quote } from '../../contract/text.js';
+import { messageOf } from '../../util/error-text.js';
+import { readTextFile } from '../../util/text-file.js';
 import { UsageError } from '../usage-error.js';
 
 export function fileError(flag: string, path: string, cause: string): UsageError {

@@ -1,4 +1,4 @@
-import { nearestName, quote } from '../../provider/text.js';
+import { nearestName, quote } from '../../contract/text.js';
 import type { FlagType } from './flag-types.js';
 import { UsageError } from '../usage-error.js';
 

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { parseDuration } from '../../runtime/duration.js';
+import { parseDuration } from '../../util/duration.js';
 
 /** How the text of a flag becomes a value. */
 export interface FlagType<Value> {

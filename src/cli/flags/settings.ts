@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { type LeaseSettings, leaseSettingsSchema } from '../../kube/lease/settings.js';
 import { nodeIsReady } from '../../controllers/service/nodes/node-predicates.js';
-import { describeIssues } from '../../runtime/validation.js';
+import { describeIssues } from '../../util/validation.js';
 import { type Settings, settingsSchema } from '../../controllers/service/settings.js';
 import { type CloudSettings, cloudSettingsSchema } from '../../controllers/cloud-settings.js';
 import { CLOUD_SETTING_FLAGS, type CloudFlags } from './cloud-flags.js';

@@ -1,5 +1,5 @@
 import type { KubeApi, Resource } from '../../kube/api.js';
-import type { Clock } from '../../runtime/clock.js';
+import type { Clock } from '../../util/clock.js';
 import type { Flags } from '../flags/flags.js';
 import { ReviewCache } from './review-cache.js';
 

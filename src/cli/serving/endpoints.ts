@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { TLSSocket } from 'node:tls';
 import type { Registry } from 'prom-client';
-import type { Log } from '../../runtime/log.js';
+import type { Log } from '../../util/log.js';
 import { type AccessControl, ANONYMOUS, type User } from './access.js';
 import { TooManyReviewsError } from './review-cache.js';
 

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Clock } from '../../runtime/clock.js';
+import type { Clock } from '../../util/clock.js';
 
 const MAX_ENTRIES = 1000;
 const MAX_AT_ONCE = 8;

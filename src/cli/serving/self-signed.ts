@@ -1,5 +1,5 @@
 import { generateKeyPairSync, randomBytes, sign, X509Certificate } from 'node:crypto';
-import { der, integer, objectId, sequence } from '../../runtime/der.js';
+import { der, integer, objectId, sequence } from '../../util/der.js';
 
 const ECDSA_WITH_SHA256 = '2a8648ce3d040302';
 const RSA_WITH_SHA256 = '2a864886f70d01010b';

@@ -1,6 +1,6 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import type { SecureContextOptions } from 'node:tls';
-import { quote } from '../../provider/text.js';
+import { quote } from '../../contract/text.js';
 import type { Flags } from '../flags/flags.js';
 import { fileError, readFlagFile } from '../flags/flag-file.js';
 import { UsageError } from '../usage-error.js';

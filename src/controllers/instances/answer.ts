@@ -1,9 +1,9 @@
 import { isIP } from 'node:net';
 import { z } from 'zod';
-import type { CloudNode, Instance } from '../../provider/cloud.js';
-import { publishable } from '../../runtime/error-text.js';
-import { describeIssues } from '../../runtime/validation.js';
-import { type Verdict, verdictOn } from '../../runtime/verdict.js';
+import type { CloudNode, Instance } from '../../contract/cloud.js';
+import { publishable } from '../../util/error-text.js';
+import { describeIssues } from '../../util/validation.js';
+import { type Verdict, verdictOn } from '../../util/verdict.js';
 import { isSameMachine } from './cloud-node.js';
 
 /** A machine that exists. */

@@ -1,5 +1,5 @@
 import { pickAnnotations, type StoredNode } from '../../kube/node.js';
-import type { CloudNode } from '../../provider/cloud.js';
+import type { CloudNode } from '../../contract/cloud.js';
 
 /** The node, node-lifecycle and route controllers leave a Node with this label alone. */
 export const OPT_OUT_LABEL = 'kube-ccm/unmanaged';

@@ -1,6 +1,6 @@
-import type { DryRunSection } from '../../manager/controller.js';
-import { publishable } from '../../runtime/error-text.js';
-import { formatTable } from '../../runtime/table.js';
+import type { DryRunSection } from '../../kernel/controller.js';
+import { publishable } from '../../util/error-text.js';
+import { formatTable } from '../../util/table.js';
 
 /** What a controller would do with one Node. */
 export interface NodePlan<Action extends string = string> {

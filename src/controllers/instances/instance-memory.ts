@@ -1,8 +1,8 @@
 import type { Cache } from '../../kube/informer.js';
 import type { StoredNode } from '../../kube/node.js';
-import type { Toolkit } from '../../manager/controller.js';
-import type { CloudNode } from '../../provider/cloud.js';
-import type { Clock } from '../../runtime/clock.js';
+import type { Toolkit } from '../../kernel/controller.js';
+import type { CloudNode } from '../../contract/cloud.js';
+import type { Clock } from '../../util/clock.js';
 import { type Answer, isMachine } from './answer.js';
 
 /** What the cloud has said so far about the machine of one Node. */

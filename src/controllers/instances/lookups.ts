@@ -1,8 +1,8 @@
-import type { Toolkit } from '../../manager/controller.js';
-import type { Shift } from '../../manager/shift.js';
-import type { CloudNode, Instances } from '../../provider/cloud.js';
-import { whenAborted } from '../../runtime/clock.js';
-import { SettleWindow } from '../../runtime/settle-window.js';
+import type { Toolkit } from '../../kernel/controller.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { CloudNode, Instances } from '../../contract/cloud.js';
+import { whenAborted } from '../../util/clock.js';
+import { SettleWindow } from '../../util/settle-window.js';
 import { type Answer, checkAnswers, unknown, unknownAfter } from './answer.js';
 import { type InstanceMemory, instanceMemoryOf } from './instance-memory.js';
 import { type Attempt, salvage } from './salvage.js';

@@ -1,7 +1,7 @@
 import type { Occurrence } from '../../kube/events.js';
-import type { Toolkit } from '../../manager/controller.js';
-import type { Shift } from '../../manager/shift.js';
-import type { CloudNode } from '../../provider/cloud.js';
+import type { Toolkit } from '../../kernel/controller.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { CloudNode } from '../../contract/cloud.js';
 
 /** Why a Node is not as it should be. */
 export interface Problem<Cause extends string = string> {

@@ -1,7 +1,7 @@
 import { hasStatus, type KubeApi, NODES } from '../../kube/api.js';
 import { readNode } from '../../kube/node-protobuf.js';
 import type { NodeAddress, StoredNode, Taint } from '../../kube/node.js';
-import type { CloudNode } from '../../provider/cloud.js';
+import type { CloudNode } from '../../contract/cloud.js';
 
 type Identity = Pick<CloudNode, 'name' | 'uid'>;
 type Version = Identity & { readonly resourceVersion: string };

@@ -1,5 +1,5 @@
-import type { Shift } from '../../manager/shift.js';
-import { type Clock, sleep } from '../../runtime/clock.js';
+import type { Shift } from '../../kernel/shift.js';
+import { type Clock, sleep } from '../../util/clock.js';
 
 /** Starts a pass now and after each period, until the shift stops. Resolves when its work has drained. */
 export async function repeatUntilDrained(

@@ -1,4 +1,4 @@
-import type { CloudNode } from '../../provider/cloud.js';
+import type { CloudNode } from '../../contract/cloud.js';
 
 /** `give-up` is for a cloud that is slow or asks us to wait. */
 export type Attempt = 'answered' | 'threw' | 'give-up';

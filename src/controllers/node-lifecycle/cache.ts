@@ -1,7 +1,7 @@
 import type { Cache } from '../../kube/informer.js';
 import { hasTaint, isNodeReady, type StoredNode } from '../../kube/node.js';
-import type { CloudNode } from '../../provider/cloud.js';
-import type { Clock } from '../../runtime/clock.js';
+import type { CloudNode } from '../../contract/cloud.js';
+import type { Clock } from '../../util/clock.js';
 import { isOptedOut, toCloudNode } from '../instances/cloud-node.js';
 import type { Absence, Evidence, Hold } from './evidence.js';
 

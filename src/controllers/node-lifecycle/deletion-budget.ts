@@ -1,4 +1,4 @@
-import type { Clock } from '../../runtime/clock.js';
+import type { Clock } from '../../util/clock.js';
 import type { NodeLifecycleSettings } from './settings.js';
 
 /** A restart empties the count, but the new process waits longer than this for machines that it has never seen. */

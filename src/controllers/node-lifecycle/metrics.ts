@@ -1,5 +1,5 @@
 import type { Counter } from 'prom-client';
-import type { Metrics, Reading } from '../../manager/metrics.js';
+import type { Metrics, Reading } from '../../kernel/metrics.js';
 import type { MonitoredNodes } from './cache.js';
 import { HOLD_CAUSES } from './evidence.js';
 

@@ -1,5 +1,5 @@
-import type { Toolkit } from '../../manager/controller.js';
-import type { CloudNode } from '../../provider/cloud.js';
+import type { Toolkit } from '../../kernel/controller.js';
+import type { CloudNode } from '../../contract/cloud.js';
 import type { Answer, Unknown } from '../instances/answer.js';
 import type { InstanceMemory } from '../instances/instance-memory.js';
 import type { Lookups } from '../instances/lookups.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { milliseconds } from '../../runtime/validation.js';
+import { milliseconds } from '../../util/validation.js';
 
 export interface NodeLifecycleTuning {
   /** How often the cloud is asked about the Nodes that are not Ready. Default 5 seconds. */

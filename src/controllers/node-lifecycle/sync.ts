@@ -1,10 +1,10 @@
 import { ApiError } from '../../kube/api.js';
 import type { StoredNode } from '../../kube/node.js';
-import type { Toolkit } from '../../manager/controller.js';
-import type { Shift } from '../../manager/shift.js';
-import type { SyncQueue } from '../../manager/sync-queue.js';
-import { finishesWithin } from '../../runtime/clock.js';
-import { describeError } from '../../runtime/error-text.js';
+import type { Toolkit } from '../../kernel/controller.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { SyncQueue } from '../../kernel/sync-queue.js';
+import { finishesWithin } from '../../util/clock.js';
+import { describeError } from '../../util/error-text.js';
 import type { InstanceMemory } from '../instances/instance-memory.js';
 import type { Lookups } from '../instances/lookups.js';
 import type { NodeReporter } from '../instances/node-reporter.js';

@@ -1,4 +1,4 @@
-import type { CloudNode } from '../../provider/cloud.js';
+import type { CloudNode } from '../../contract/cloud.js';
 import { type Answer, isMachine } from '../instances/answer.js';
 import { isOptedOut } from '../instances/cloud-node.js';
 import type { InstanceMemory } from '../instances/instance-memory.js';

@@ -1,7 +1,7 @@
 import type { Cache } from '../../kube/informer.js';
 import { hasTaint, isNodeReady, type StoredNode, type Taint, UNINITIALIZED_TAINT } from '../../kube/node.js';
-import type { CloudNode } from '../../provider/cloud.js';
-import { isSameJson } from '../../runtime/same-json.js';
+import type { CloudNode } from '../../contract/cloud.js';
+import { isSameJson } from '../../util/same-json.js';
 import type { Machine } from '../instances/answer.js';
 import { isOptedOut, toCloudNode } from '../instances/cloud-node.js';
 import type { Problem } from '../instances/node-reporter.js';

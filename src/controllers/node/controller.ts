@@ -1,7 +1,7 @@
 import type { Watch } from '../../kube/informer.js';
-import type { Controller, DryRunSection, Toolkit } from '../../manager/controller.js';
-import type { Shift } from '../../manager/shift.js';
-import type { Instances } from '../../provider/cloud.js';
+import type { Controller, DryRunSection, Toolkit } from '../../kernel/controller.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { Instances } from '../../contract/cloud.js';
 import { type InstanceMemory, instanceMemoryOf } from '../instances/instance-memory.js';
 import { Lookups } from '../instances/lookups.js';
 import { repeatUntilDrained } from '../instances/repeat.js';

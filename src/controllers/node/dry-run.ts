@@ -1,4 +1,4 @@
-import type { DryRunSection } from '../../manager/controller.js';
+import type { DryRunSection } from '../../kernel/controller.js';
 import { type Answer, isMachine, type Machine } from '../instances/answer.js';
 import { isOptedOut, OPT_OUT_LABEL } from '../instances/cloud-node.js';
 import { type NodePlan, nodeSection } from '../instances/dry-run-section.js';

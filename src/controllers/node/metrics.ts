@@ -1,6 +1,6 @@
 import type { Histogram } from 'prom-client';
-import type { Metrics, Reading } from '../../manager/metrics.js';
-import { type QueueMetrics, queueMetrics } from '../../manager/queue-metrics.js';
+import type { Metrics, Reading } from '../../kernel/metrics.js';
+import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
 import { isOptedOut } from '../instances/cloud-node.js';
 import type { InstanceMemory } from '../instances/instance-memory.js';
 import { CAUSES, type TrackedNode, type TrackedNodes } from './cache.js';

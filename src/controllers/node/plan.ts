@@ -1,6 +1,6 @@
 import { type NodeAddress, UNINITIALIZED_TAINT } from '../../kube/node.js';
-import { isSameJson } from '../../runtime/same-json.js';
-import type { Priority } from '../../runtime/work-queue.js';
+import { isSameJson } from '../../util/same-json.js';
+import type { Priority } from '../../util/work-queue.js';
 import type { Machine, Unknown } from '../instances/answer.js';
 import { isOptedOut, isSameMachine } from '../instances/cloud-node.js';
 import type { NodeEdit } from '../instances/node-writer.js';

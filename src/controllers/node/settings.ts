@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { milliseconds } from '../../runtime/validation.js';
+import { milliseconds } from '../../util/validation.js';
 
 export interface NodeTuning {
   /** Nodes that are written at a time, and calls at a time that look up new ones. Default 16. */

@@ -1,8 +1,8 @@
 import { UNINITIALIZED_TAINT } from '../../kube/node.js';
-import type { Toolkit } from '../../manager/controller.js';
-import type { Shift } from '../../manager/shift.js';
-import type { SyncQueue } from '../../manager/sync-queue.js';
-import { describeError } from '../../runtime/error-text.js';
+import type { Toolkit } from '../../kernel/controller.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { SyncQueue } from '../../kernel/sync-queue.js';
+import { describeError } from '../../util/error-text.js';
 import { type Answer, isMachine, type Machine } from '../instances/answer.js';
 import type { InstanceMemory } from '../instances/instance-memory.js';
 import type { Lookups } from '../instances/lookups.js';

@@ -1,4 +1,4 @@
-import type { Inventory } from '../../provider/cloud.js';
+import type { Inventory } from '../../contract/cloud.js';
 import type { OrphanTuning } from './settings.js';
 
 export type Listed = Awaited<ReturnType<Inventory['list']>>[number];

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { milliseconds } from '../../runtime/validation.js';
+import { milliseconds } from '../../util/validation.js';
 
 export interface OrphanTuning {
   /** What to do with a load balancer whose Service no longer exists. Default `report`. */

@@ -1,7 +1,7 @@
-import type { Shift } from '../../manager/shift.js';
-import type { CloudNode, Route, Routes } from '../../provider/cloud.js';
-import type { Logger } from '../../provider/contract.js';
-import type { Verdict } from '../../runtime/verdict.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { CloudNode, Route, Routes } from '../../contract/cloud.js';
+import type { Logger } from '../../contract/contract.js';
+import type { Verdict } from '../../util/verdict.js';
 import { sortRoutes } from './route-table.js';
 import { describeRoute } from './target.js';
 

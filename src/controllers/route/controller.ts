@@ -1,7 +1,7 @@
 import type { Watch } from '../../kube/informer.js';
-import type { Controller, DryRunSection, Toolkit } from '../../manager/controller.js';
-import type { Shift } from '../../manager/shift.js';
-import type { Instances, Routes } from '../../provider/cloud.js';
+import type { Controller, DryRunSection, Toolkit } from '../../kernel/controller.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { Instances, Routes } from '../../contract/cloud.js';
 import { instanceMemoryOf } from '../instances/instance-memory.js';
 import { ROUTE_CONTROLLER } from '../names.js';
 import { CloudRoutes } from './cloud-routes.js';

@@ -1,6 +1,6 @@
-import type { DryRunSection } from '../../manager/controller.js';
-import type { Route } from '../../provider/cloud.js';
-import { formatTable } from '../../runtime/table.js';
+import type { DryRunSection } from '../../kernel/controller.js';
+import type { Route } from '../../contract/cloud.js';
+import { formatTable } from '../../util/table.js';
 import { type Facts, type Need, needOf } from './need.js';
 import { factsOf, type Survey } from './survey.js';
 import { describeRoute } from './target.js';

@@ -1,7 +1,7 @@
-import type { Shift } from '../../manager/shift.js';
+import type { Shift } from '../../kernel/shift.js';
 import type { Watch } from '../../kube/informer.js';
-import type { Toolkit } from '../../manager/controller.js';
-import { whenAborted } from '../../runtime/clock.js';
+import type { Toolkit } from '../../kernel/controller.js';
+import { whenAborted } from '../../util/clock.js';
 import type { CloudRoutes } from './cloud-routes.js';
 import type { RouteMetrics } from './metrics.js';
 import { needOf } from './need.js';

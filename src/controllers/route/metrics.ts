@@ -1,6 +1,6 @@
 import type { Counter } from 'prom-client';
-import type { Metrics, Reading } from '../../manager/metrics.js';
-import { type QueueMetrics, queueMetrics } from '../../manager/queue-metrics.js';
+import type { Metrics, Reading } from '../../kernel/metrics.js';
+import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
 
 export class RouteMetrics {
   readonly queue: QueueMetrics;

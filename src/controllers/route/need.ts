@@ -1,4 +1,4 @@
-import type { Route } from '../../provider/cloud.js';
+import type { Route } from '../../contract/cloud.js';
 import type { RoutedNode } from './node-cache.js';
 import { cannotCompare, describeRoute, hasTarget, leadsTo } from './target.js';
 

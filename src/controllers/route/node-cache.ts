@@ -6,9 +6,9 @@ import {
   type StoredNode,
   UNINITIALIZED_TAINT,
 } from '../../kube/node.js';
-import type { CloudNode, Instances, Route } from '../../provider/cloud.js';
-import { canonicalRange } from '../../provider/source-ranges.js';
-import { isSameJson } from '../../runtime/same-json.js';
+import type { CloudNode, Instances, Route } from '../../contract/cloud.js';
+import { canonicalRange } from '../../contract/source-ranges.js';
+import { isSameJson } from '../../util/same-json.js';
 import { isOptedOut, toCloudNode } from '../instances/cloud-node.js';
 import { canonicalAddress } from './ranges.js';
 import { isSameTarget, names } from './target.js';

@@ -1,8 +1,8 @@
-import type { Toolkit } from '../../manager/controller.js';
-import type { Shift } from '../../manager/shift.js';
-import type { Instances } from '../../provider/cloud.js';
-import { whenAborted } from '../../runtime/clock.js';
-import { KeyedTimers } from '../../runtime/keyed-timers.js';
+import type { Toolkit } from '../../kernel/controller.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { Instances } from '../../contract/cloud.js';
+import { whenAborted } from '../../util/clock.js';
+import { KeyedTimers } from '../../util/keyed-timers.js';
 import { isOptedOut } from '../instances/cloud-node.js';
 import { instanceMemoryOf } from '../instances/instance-memory.js';
 import { Lookups } from '../instances/lookups.js';

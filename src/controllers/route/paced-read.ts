@@ -1,7 +1,7 @@
-import type { Shift } from '../../manager/shift.js';
-import type { SyncQueue } from '../../manager/sync-queue.js';
-import type { Clock } from '../../runtime/clock.js';
-import type { Throttle } from '../../runtime/throttle.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { SyncQueue } from '../../kernel/sync-queue.js';
+import type { Clock } from '../../util/clock.js';
+import type { Throttle } from '../../util/throttle.js';
 
 export interface PacedReadOptions {
   /** What is read, such as `the routes`. */

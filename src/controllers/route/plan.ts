@@ -1,4 +1,4 @@
-import type { Route } from '../../provider/cloud.js';
+import type { Route } from '../../contract/cloud.js';
 import type { Need } from './need.js';
 import type { RoutedNode } from './node-cache.js';
 import type { Write } from './route-table.js';

@@ -1,6 +1,6 @@
-import type { CloudNode, Route } from '../../provider/cloud.js';
-import { canonicalRange } from '../../provider/source-ranges.js';
-import { isSameJson } from '../../runtime/same-json.js';
+import type { CloudNode, Route } from '../../contract/cloud.js';
+import { canonicalRange } from '../../contract/source-ranges.js';
+import { isSameJson } from '../../util/same-json.js';
 
 /** A call that changed a destination, or may have. */
 export interface Write {

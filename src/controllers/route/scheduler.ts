@@ -1,11 +1,11 @@
 import type { Watch } from '../../kube/informer.js';
-import type { Toolkit } from '../../manager/controller.js';
-import type { Shift } from '../../manager/shift.js';
-import type { Due, SyncQueue } from '../../manager/sync-queue.js';
-import type { Instances, Routes } from '../../provider/cloud.js';
-import { backoffMs } from '../../runtime/backoff.js';
-import type { Verdict } from '../../runtime/verdict.js';
-import type { Turn } from '../../runtime/work-queue.js';
+import type { Toolkit } from '../../kernel/controller.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { Due, SyncQueue } from '../../kernel/sync-queue.js';
+import type { Instances, Routes } from '../../contract/cloud.js';
+import { backoffMs } from '../../util/backoff.js';
+import type { Verdict } from '../../util/verdict.js';
+import type { Turn } from '../../util/work-queue.js';
 import { CloudRoutes } from './cloud-routes.js';
 import { Evidence } from './evidence.js';
 import type { RouteMetrics } from './metrics.js';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { canonicalRange } from '../../provider/source-ranges.js';
-import { quote } from '../../provider/text.js';
-import { milliseconds } from '../../runtime/validation.js';
+import { canonicalRange } from '../../contract/source-ranges.js';
+import { quote } from '../../contract/text.js';
+import { milliseconds } from '../../util/validation.js';
 
 export interface RouteTuning {
   /** Whether the route controller runs, if the cloud has routes. Default true. */

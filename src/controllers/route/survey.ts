@@ -1,4 +1,4 @@
-import type { Route } from '../../provider/cloud.js';
+import type { Route } from '../../contract/cloud.js';
 import type { Facts } from './need.js';
 import type { NodeCache } from './node-cache.js';
 import type { Ownerships } from './ownerships.js';

@@ -1,5 +1,5 @@
-import type { CloudNode, Route } from '../../provider/cloud.js';
-import { isSameJson } from '../../runtime/same-json.js';
+import type { CloudNode, Route } from '../../contract/cloud.js';
+import { isSameJson } from '../../util/same-json.js';
 import { isSameMachine } from '../instances/cloud-node.js';
 import { canonicalAddress } from './ranges.js';
 

@@ -1,10 +1,10 @@
 import { keyOf, type Watch } from '../../kube/informer.js';
-import type { Controller, DryRunSection, Toolkit } from '../../manager/controller.js';
-import type { Shift } from '../../manager/shift.js';
-import type { CloudProvider, ProviderContext } from '../../provider/contract.js';
-import { sleep } from '../../runtime/clock.js';
-import { describeError } from '../../runtime/error-text.js';
-import { verdictOn } from '../../runtime/verdict.js';
+import type { Controller, DryRunSection, Toolkit } from '../../kernel/controller.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { CloudProvider, ProviderContext } from '../../contract/contract.js';
+import { sleep } from '../../util/clock.js';
+import { describeError } from '../../util/error-text.js';
+import { verdictOn } from '../../util/verdict.js';
 import { SERVICE_CONTROLLER } from '../names.js';
 import { Caches } from './cache/caches.js';
 import { concernsUs } from './cache/facts.js';

@@ -1,4 +1,4 @@
-import { formatTable } from '../../runtime/table.js';
+import { formatTable } from '../../util/table.js';
 import type { DryRunReport } from './dry-run.js';
 
 export function formatDryRun({ services, nodes }: DryRunReport): string {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { LoadBalancerRequest } from '../../provider/contract.js';
-import { publishable } from '../../runtime/error-text.js';
+import type { LoadBalancerRequest } from '../../contract/contract.js';
+import { publishable } from '../../util/error-text.js';
 import { type Facts, needsCleanup } from './cache/facts.js';
 import { hasFinalizer } from './cache/ownership.js';
 import { ingressOf, type StoredService, toEndpointSlice, toService } from './cache/stored.js';

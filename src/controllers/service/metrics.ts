@@ -1,8 +1,8 @@
 import { type Counter, exponentialBuckets, type Histogram } from 'prom-client';
-import { type Metrics, type Reading, SECONDS_BUCKETS } from '../../manager/metrics.js';
-import { type QueueMetrics, queueMetrics } from '../../manager/queue-metrics.js';
-import type { Clock } from '../../runtime/clock.js';
-import type { Outcome } from '../../runtime/verdict.js';
+import { type Metrics, type Reading, SECONDS_BUCKETS } from '../../kernel/metrics.js';
+import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
+import type { Clock } from '../../util/clock.js';
+import type { Outcome } from '../../util/verdict.js';
 import { NODE_RULES } from './nodes/node-cache.js';
 import { NO_NODES, READY_REASONS, STALE_BACKENDS } from './status/conditions.js';
 

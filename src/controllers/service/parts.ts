@@ -1,6 +1,6 @@
-import type { Shift } from '../../manager/shift.js';
-import type { CloudProvider, Logger } from '../../provider/contract.js';
-import type { Clock } from '../../runtime/clock.js';
+import type { Shift } from '../../kernel/shift.js';
+import type { CloudProvider, Logger } from '../../contract/contract.js';
+import type { Clock } from '../../util/clock.js';
 import type { Caches } from './cache/caches.js';
 import type { ServiceMetrics } from './metrics.js';
 import type { Settings } from './settings.js';

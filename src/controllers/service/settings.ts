@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { describeIssues, milliseconds } from '../../runtime/validation.js';
+import { describeIssues, milliseconds } from '../../util/validation.js';
 import type { NodePredicate } from './nodes/node-predicates.js';
 
 /** Everything that can be tuned. All of it is optional. */

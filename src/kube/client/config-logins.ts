@@ -1,5 +1,5 @@
-import { messageOf } from '../../runtime/error-text.js';
-import { readTextFile } from '../../runtime/text-file.js';
+import { messageOf } from '../../util/error-text.js';
+import { readTextFile } from '../../util/text-file.js';
 import { authProviderLogins } from './client-node.js';
 import { execInfo, ExecPlugin } from './exec-plugin.js';
 import type { Cluster, ResolvedConfig, User } from './kube-config-schema.js';

@@ -1,6 +1,6 @@
 import type { Agent } from 'node:http';
 import { isDeepStrictEqual } from 'node:util';
-import { describeError } from '../../runtime/error-text.js';
+import { describeError } from '../../util/error-text.js';
 import { createAgent } from './agent.js';
 import type { Login, LoginSource, TlsSettings } from './login.js';
 

@@ -1,6 +1,6 @@
 import { execFile, type ExecFileException } from 'node:child_process';
 import { z } from 'zod';
-import { parseDocument } from '../../runtime/yaml.js';
+import { parseDocument } from '../../util/yaml.js';
 import type { Exec, ResolvedConfig } from './kube-config-schema.js';
 
 const TIMEOUT_MS = 60_000;

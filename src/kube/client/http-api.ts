@@ -1,4 +1,4 @@
-import { sleep, systemClock } from '../../runtime/clock.js';
+import { sleep, systemClock } from '../../util/clock.js';
 import { ApiError, type ApiRequest, type KubeApi, type WatchEvent, type WatchRequest } from '../api.js';
 import { type KubeConfigLike, loginSourceOf } from './client-node.js';
 import { type ConnectionSource, Credentials } from './credentials.js';

@@ -1,7 +1,7 @@
 import { type ClientRequest, type IncomingMessage, request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { urlToHttpOptions } from 'node:url';
-import { describeError } from '../../runtime/error-text.js';
+import { describeError } from '../../util/error-text.js';
 import type { Connection, ConnectionSource } from './credentials.js';
 import { describeTarget, parseStatus, refusal, type Target } from './refusal.js';
 

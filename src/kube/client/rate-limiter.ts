@@ -1,4 +1,4 @@
-import { type Clock, sleep } from '../../runtime/clock.js';
+import { type Clock, sleep } from '../../util/clock.js';
 
 /** A token bucket. Callers pass in the order in which they came. */
 export class RateLimiter {

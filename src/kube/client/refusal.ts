@@ -1,4 +1,4 @@
-import { publishable } from '../../runtime/error-text.js';
+import { publishable } from '../../util/error-text.js';
 import { ApiError, type ApiRequest } from '../api.js';
 import { isProtobuf, Message } from '../protobuf.js';
 

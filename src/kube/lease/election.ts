@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { type Clock, sleep, systemClock } from '../../runtime/clock.js';
-import { messageOf } from '../../runtime/error-text.js';
-import type { Leadership, Term } from '../../runtime/leadership.js';
-import type { Log } from '../../runtime/log.js';
+import { type Clock, sleep, systemClock } from '../../util/clock.js';
+import { messageOf } from '../../util/error-text.js';
+import type { Leadership, Term } from '../../util/leadership.js';
+import type { Log } from '../../util/log.js';
 import { hasStatus, type KubeApi } from '../api.js';
 import { LeaseObserver } from './observer.js';
 import { type Lease, LeaseRecord, type LeaseSpec, microTime } from './record.js';

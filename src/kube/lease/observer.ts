@@ -1,5 +1,5 @@
-import { type Clock, sleep } from '../../runtime/clock.js';
-import type { Log } from '../../runtime/log.js';
+import { type Clock, sleep } from '../../util/clock.js';
+import type { Log } from '../../util/log.js';
 import { hasStatus } from '../api.js';
 import type { Lease, LeaseRecord } from './record.js';
 import type { LeaseSettings } from './settings.js';

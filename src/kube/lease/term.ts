@@ -1,5 +1,5 @@
-import { type CancelTimer, type Clock, whenAborted } from '../../runtime/clock.js';
-import type { Term } from '../../runtime/leadership.js';
+import { type CancelTimer, type Clock, whenAborted } from '../../util/clock.js';
+import type { Term } from '../../util/leadership.js';
 
 export class LeaseLostError extends Error {
   override readonly name = 'LeaseLostError';

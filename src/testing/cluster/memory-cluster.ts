@@ -13,7 +13,7 @@ import {
 import { keyOf } from '../../kube/informer.js';
 import type { StoredNode } from '../../kube/node.js';
 import { timestamp } from '../../kube/stored.js';
-import { type Clock, untilAborted } from '../../runtime/clock.js';
+import { type Clock, untilAborted } from '../../util/clock.js';
 import type { StoredService } from '../../controllers/service/cache/stored.js';
 import { admitNode } from './node-rules.js';
 import { admitService, invalid } from './service-rules.js';

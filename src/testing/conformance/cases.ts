@@ -1,4 +1,4 @@
-import { messageOf } from '../../runtime/error-text.js';
+import { messageOf } from '../../util/error-text.js';
 import { DECLARED_RULES, UNDECLARED_RANGES_RULE } from './declared-rules.js';
 import { INSPECTED_RULES } from './inspected-rules.js';
 import { INVENTORY_RULES, OTHER_CLUSTERS_RULE } from './inventory-rules.js';

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
-import type { CloudProvider, Service, ServiceFeature } from '../../provider/contract.js';
-import { verdictOn } from '../../runtime/verdict.js';
+import type { CloudProvider, Service, ServiceFeature } from '../../contract/contract.js';
+import { verdictOn } from '../../util/verdict.js';
 import { expectBackends, expectLifecycle, expectPorts, expectSame, type Rule } from './rule.js';
 import { ensureAndSpoil } from './spoil.js';
 import type { Trial } from './trial.js';

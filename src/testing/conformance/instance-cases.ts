@@ -4,7 +4,7 @@ import { isSameMachine } from '../../controllers/instances/cloud-node.js';
 import { DEFAULT_BATCH_SIZE } from '../../controllers/instances/lookups.js';
 import { formatAddresses } from '../../controllers/node/addresses.js';
 import { initialLabels } from '../../controllers/node/labels.js';
-import { messageOf } from '../../runtime/error-text.js';
+import { messageOf } from '../../util/error-text.js';
 import { type InstancesConformanceOptions, InstanceTrial } from './instance-trial.js';
 
 interface InstanceRule {

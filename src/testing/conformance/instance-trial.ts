@@ -3,7 +3,7 @@ import { checkCloud } from '../../controllers/check-cloud.js';
 import { type Answer, checkAnswers, isMachine, type Machine } from '../../controllers/instances/answer.js';
 import { toCloudNode } from '../../controllers/instances/cloud-node.js';
 import type { StoredNode } from '../../kube/node.js';
-import type { CloudNode, Instances } from '../../provider/cloud.js';
+import type { CloudNode, Instances } from '../../contract/cloud.js';
 import { buildNode } from '../builders.js';
 import { silentLog } from '../silent-log.js';
 import { patiently } from './patiently.js';

@@ -1,5 +1,5 @@
-import type { Inventory } from '../../provider/cloud.js';
-import type { Service } from '../../provider/contract.js';
+import type { Inventory } from '../../contract/cloud.js';
+import type { Service } from '../../contract/contract.js';
 import { expectDeletion, type Rule } from './rule.js';
 import type { Trial } from './trial.js';
 

@@ -1,6 +1,6 @@
 import type { V1Node } from '@kubernetes/client-node';
-import type { Inventory } from '../../provider/cloud.js';
-import type { CloudProvider, Service } from '../../provider/contract.js';
+import type { Inventory } from '../../contract/cloud.js';
+import type { CloudProvider, Service } from '../../contract/contract.js';
 
 /** A load balancer as the cloud has it. Order and repeats do not matter. A field that is left out is not checked. */
 export interface Inspection {

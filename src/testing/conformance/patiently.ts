@@ -1,5 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { verdictOn } from '../../runtime/verdict.js';
+import { verdictOn } from '../../util/verdict.js';
 
 const FIRST_POLL_MS = 10;
 const LONGEST_POLL_MS = 200;

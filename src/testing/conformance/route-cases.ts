@@ -1,4 +1,4 @@
-import { messageOf } from '../../runtime/error-text.js';
+import { messageOf } from '../../util/error-text.js';
 import { type RoutesConformanceOptions, RouteTrial } from './route-trial.js';
 
 interface RouteRule {

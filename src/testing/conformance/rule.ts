@@ -1,5 +1,5 @@
 import type { V1ServicePort } from '@kubernetes/client-node';
-import type { CloudProvider, Service } from '../../provider/contract.js';
+import type { CloudProvider, Service } from '../../contract/contract.js';
 import type { ConformanceOptions } from './options.js';
 import type { Trial } from './trial.js';
 

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
-import type { Service } from '../../provider/contract.js';
+import type { Service } from '../../contract/contract.js';
 import { buildService } from '../builders.js';
 import { expectDeletion, expectLifecycle, expectSameAddress, type Rule } from './rule.js';
 import { ensureAndSpoil } from './spoil.js';

@@ -1,4 +1,4 @@
-import type { Service } from '../../provider/contract.js';
+import type { Service } from '../../contract/contract.js';
 import type { Trial } from './trial.js';
 
 /** Watches one ensure, to learn which annotations the provider reads. */

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { V1Node } from '@kubernetes/client-node';
-import type { Inventory } from '../../provider/cloud.js';
-import type { CloudProvider, Context, LoadBalancerRequest, Service } from '../../provider/contract.js';
+import type { Inventory } from '../../contract/cloud.js';
+import type { CloudProvider, Context, LoadBalancerRequest, Service } from '../../contract/contract.js';
 import { checkProvider } from '../../controllers/check-cloud.js';
 import { checkStatus } from '../../controllers/service/sync/ingress.js';
 import {

@@ -7,7 +7,7 @@ import {
   X509Certificate,
 } from 'node:crypto';
 import { isIPv4 } from 'node:net';
-import { der, integer, objectId, sequence } from '../../runtime/der.js';
+import { der, integer, objectId, sequence } from '../../util/der.js';
 
 export interface Identity {
   readonly cert: string;

@@ -1,5 +1,5 @@
 import { type CloudNode, type Instances, RetryAfterError } from '../../../src/index.js';
-import { sleep } from '../../../src/runtime/clock.js';
+import { sleep } from '../../../src/util/clock.js';
 import type { Machine, NodeWorld } from './world.js';
 
 const NOT_FOUND = { state: 'not-found' };

@@ -1,4 +1,4 @@
-import { CERTIFICATE, PREFIX } from '../../aws/account.js';
+import { CERTIFICATE, PREFIX } from '../../support/aws/account.js';
 import type { Random } from '../../support/random.js';
 
 export interface Place {

@@ -1,7 +1,7 @@
 import { ENDPOINT_SLICES, SERVICES } from '../../../kube/api.js';
 import type { Watch } from '../../../kube/informer.js';
-import type { Toolkit } from '../../../manager/controller.js';
-import type { CloudProvider } from '../../../provider/contract.js';
+import type { Toolkit } from '../../../kernel/controller.js';
+import type { CloudProvider } from '../../../contract/contract.js';
 import { Backends } from '../nodes/backends.js';
 import { NodeCache } from '../nodes/node-cache.js';
 import { NodeSummaries } from '../nodes/node-summaries.js';

@@ -1,4 +1,4 @@
-import { isSameJson } from '../../../runtime/same-json.js';
+import { isSameJson } from '../../../util/same-json.js';
 import { CLAIM_ANNOTATION } from './ownership.js';
 import type { StoredService } from './stored.js';
 

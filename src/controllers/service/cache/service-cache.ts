@@ -1,5 +1,5 @@
 import type { Cache } from '../../../kube/informer.js';
-import type { Clock } from '../../../runtime/clock.js';
+import type { Clock } from '../../../util/clock.js';
 import { Progress } from '../sync/progress.js';
 import type { Tracked } from '../tracked.js';
 import { concernsUs, type Facts } from './facts.js';

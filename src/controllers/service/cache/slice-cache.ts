@@ -1,5 +1,5 @@
 import { type Cache, keyOf } from '../../../kube/informer.js';
-import { isSameJson } from '../../../runtime/same-json.js';
+import { isSameJson } from '../../../util/same-json.js';
 import { type StoredSlice, withoutManagedFields } from './stored.js';
 
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';

@@ -1,6 +1,6 @@
 import type { V1EndpointSlice, V1LoadBalancerIngress, V1ServiceSpec } from '@kubernetes/client-node';
 import type { StoredMetadata } from '../../../kube/stored.js';
-import type { Service } from '../../../provider/contract.js';
+import type { Service } from '../../../contract/contract.js';
 
 export interface StoredCondition {
   type: string;

@@ -1,5 +1,5 @@
 import { keyOf } from '../../../kube/informer.js';
-import type { CloudProvider } from '../../../provider/contract.js';
+import type { CloudProvider } from '../../../contract/contract.js';
 import type { SliceCache } from '../cache/slice-cache.js';
 import { type StoredService, type StoredSlice, toService } from '../cache/stored.js';
 import type { NodeCache } from './node-cache.js';

@@ -1,9 +1,9 @@
 import type { Cache } from '../../../kube/informer.js';
 import { isNodeReady, pickAnnotations, type StoredNode } from '../../../kube/node.js';
-import type { LoadBalancerNode } from '../../../provider/contract.js';
-import { describeError } from '../../../runtime/error-text.js';
-import type { Log } from '../../../runtime/log.js';
-import { isSameJson } from '../../../runtime/same-json.js';
+import type { LoadBalancerNode } from '../../../contract/contract.js';
+import { describeError } from '../../../util/error-text.js';
+import type { Log } from '../../../util/log.js';
+import { isSameJson } from '../../../util/same-json.js';
 import {
   EXCLUDE_LABEL,
   leavingTaintOf,

@@ -1,4 +1,4 @@
-import type { LoadBalancerNode } from '../../../provider/contract.js';
+import type { LoadBalancerNode } from '../../../contract/contract.js';
 
 /** What a predicate sees of a Node. */
 export interface NodeCandidate extends LoadBalancerNode {

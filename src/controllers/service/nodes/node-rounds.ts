@@ -1,5 +1,5 @@
-import type { LoadBalancerNode } from '../../../provider/contract.js';
-import { SettleWindow } from '../../../runtime/settle-window.js';
+import type { LoadBalancerNode } from '../../../contract/contract.js';
+import { SettleWindow } from '../../../util/settle-window.js';
 import type { Parts } from '../parts.js';
 
 // A round costs a call for each Service, so a large cluster gathers node changes for longer.

@@ -1,5 +1,5 @@
-import type { LoadBalancerNode } from '../../../provider/contract.js';
-import { isSameJson } from '../../../runtime/same-json.js';
+import type { LoadBalancerNode } from '../../../contract/contract.js';
+import { isSameJson } from '../../../util/same-json.js';
 
 export type NodeFilter = (node: LoadBalancerNode) => boolean;
 

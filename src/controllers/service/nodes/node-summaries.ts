@@ -1,4 +1,4 @@
-import type { LoadBalancerNode } from '../../../provider/contract.js';
+import type { LoadBalancerNode } from '../../../contract/contract.js';
 import type { NodeCache } from './node-cache.js';
 import { isSameBackend } from './node-snapshot.js';
 

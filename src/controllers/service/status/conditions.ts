@@ -1,5 +1,5 @@
 import type { V1LoadBalancerIngress } from '@kubernetes/client-node';
-import type { Verdict } from '../../../runtime/verdict.js';
+import type { Verdict } from '../../../util/verdict.js';
 import type { StoredCondition, StoredService } from '../cache/stored.js';
 
 export const READY_CONDITION = 'LoadBalancerReady';

@@ -1,4 +1,4 @@
-import { publishable } from '../../../runtime/error-text.js';
+import { publishable } from '../../../util/error-text.js';
 import { needsCleanup } from '../cache/facts.js';
 import { ingressOf } from '../cache/stored.js';
 import type { Tracked } from '../tracked.js';

@@ -1,5 +1,5 @@
 import { timestamp } from '../../../kube/stored.js';
-import { isSameJson } from '../../../runtime/same-json.js';
+import { isSameJson } from '../../../util/same-json.js';
 import { CLAIM_ANNOTATION, hasClaimRecord, hasFinalizer, SHARED_FINALIZER } from '../cache/ownership.js';
 import { ingressOf, type StoredService } from '../cache/stored.js';
 import {

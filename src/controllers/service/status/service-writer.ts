@@ -1,6 +1,6 @@
 import { hasStatus, type KubeApi, SERVICES } from '../../../kube/api.js';
-import type { Clock } from '../../../runtime/clock.js';
-import { isSameJson } from '../../../runtime/same-json.js';
+import type { Clock } from '../../../util/clock.js';
+import { isSameJson } from '../../../util/same-json.js';
 import { needsCleanup } from '../cache/facts.js';
 import { type Intent, intentOf, isSameIntent } from '../cache/intent.js';
 import { hasFinalizer } from '../cache/ownership.js';

@@ -1,4 +1,4 @@
-import type { Clock } from '../../../runtime/clock.js';
+import type { Clock } from '../../../util/clock.js';
 import type { Tracked } from '../tracked.js';
 
 const SLOW_MS = 400;

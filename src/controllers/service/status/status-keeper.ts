@@ -1,7 +1,7 @@
 import { hasStatus } from '../../../kube/api.js';
-import type { Due, SyncQueue } from '../../../manager/sync-queue.js';
-import { describeError, publishable } from '../../../runtime/error-text.js';
-import { isSameJson } from '../../../runtime/same-json.js';
+import type { Due, SyncQueue } from '../../../kernel/sync-queue.js';
+import { describeError, publishable } from '../../../util/error-text.js';
+import { isSameJson } from '../../../util/same-json.js';
 import { ingressOf } from '../cache/stored.js';
 import type { Parts } from '../parts.js';
 import { retryDelayMs } from '../sync/attempt.js';

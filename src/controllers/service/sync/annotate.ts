@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { describeIssues } from '../../../runtime/validation.js';
+import { describeIssues } from '../../../util/validation.js';
 import { CLAIM_ANNOTATION } from '../cache/ownership.js';
 
 const schema = z

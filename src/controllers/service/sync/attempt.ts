@@ -1,5 +1,5 @@
-import { backoffMs } from '../../../runtime/backoff.js';
-import type { Outcome, Verdict } from '../../../runtime/verdict.js';
+import { backoffMs } from '../../../util/backoff.js';
+import type { Outcome, Verdict } from '../../../util/verdict.js';
 import { type Intent, isSameIntent } from '../cache/intent.js';
 import type { Settings } from '../settings.js';
 

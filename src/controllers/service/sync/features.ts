@@ -1,6 +1,6 @@
-import type { Service, ServiceFeature } from '../../../provider/contract.js';
-import { InvalidServiceError } from '../../../provider/errors.js';
-import { sourceRanges } from '../../../provider/source-ranges.js';
+import type { Service, ServiceFeature } from '../../../contract/contract.js';
+import { InvalidServiceError } from '../../../contract/errors.js';
+import { sourceRanges } from '../../../contract/source-ranges.js';
 
 const WHOLE_FAMILY: Record<string, string> = { IPv4: '0.0.0.0/0', IPv6: '::/0' };
 

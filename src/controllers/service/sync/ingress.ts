@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import type { V1LoadBalancerIngress } from '@kubernetes/client-node';
 import { z } from 'zod';
-import { describeIssues } from '../../../runtime/validation.js';
+import { describeIssues } from '../../../util/validation.js';
 
 const LABEL = '[a-z\\d](?:[a-z\\d-]*[a-z\\d])?';
 const HOSTNAME = new RegExp(`^${LABEL}(?:\\.${LABEL})*$`);

@@ -1,4 +1,4 @@
-import type { Verdict } from '../../../runtime/verdict.js';
+import type { Verdict } from '../../../util/verdict.js';
 import { type Intent, isSameIntent } from '../cache/intent.js';
 import { type Degradation, type DesiredStatus, PROVISIONING, statusAfter } from '../status/conditions.js';
 import { type Attempt, type Call, type Pacing, recordAttempt } from './attempt.js';

@@ -1,6 +1,6 @@
-import type { Due, SyncQueue } from '../../../manager/sync-queue.js';
-import { whenAborted } from '../../../runtime/clock.js';
-import type { Priority, Turn } from '../../../runtime/work-queue.js';
+import type { Due, SyncQueue } from '../../../kernel/sync-queue.js';
+import { whenAborted } from '../../../util/clock.js';
+import type { Priority, Turn } from '../../../util/work-queue.js';
 import type { CacheListener } from '../cache/caches.js';
 import { isSameIntent } from '../cache/intent.js';
 import { ingressOf } from '../cache/stored.js';

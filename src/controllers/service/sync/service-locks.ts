@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { CloudProvider } from '../../../provider/contract.js';
-import { quote } from '../../../provider/text.js';
-import { EVERY_KEY, KeyLocks } from '../../../runtime/key-locks.js';
+import type { CloudProvider } from '../../../contract/contract.js';
+import { quote } from '../../../contract/text.js';
+import { EVERY_KEY, KeyLocks } from '../../../util/key-locks.js';
 import { type StoredService, toService } from '../cache/stored.js';
 import type { Tracked } from '../tracked.js';
 import type { Call, Cause } from './attempt.js';

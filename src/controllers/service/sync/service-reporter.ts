@@ -1,5 +1,5 @@
 import type { Occurrence } from '../../../kube/events.js';
-import type { Logger } from '../../../provider/contract.js';
+import type { Logger } from '../../../contract/contract.js';
 import type { Parts } from '../parts.js';
 import type { Tracked } from '../tracked.js';
 import type { Operation } from './attempt.js';

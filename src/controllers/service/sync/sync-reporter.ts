@@ -1,6 +1,6 @@
-import type { ServiceRequest } from '../../../provider/contract.js';
-import { messageOf, publishable } from '../../../runtime/error-text.js';
-import type { Verdict } from '../../../runtime/verdict.js';
+import type { ServiceRequest } from '../../../contract/contract.js';
+import { messageOf, publishable } from '../../../util/error-text.js';
+import type { Verdict } from '../../../util/verdict.js';
 import type { StoredCondition } from '../cache/stored.js';
 import type { Selection } from '../nodes/backends.js';
 import { countNodes } from '../nodes/node-summaries.js';

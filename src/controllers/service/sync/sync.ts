@@ -1,7 +1,7 @@
-import type { LoadBalancerRequest, ServiceRequest } from '../../../provider/contract.js';
-import type { CloudCall } from '../../../runtime/cloud-calls.js';
-import { describeError } from '../../../runtime/error-text.js';
-import { type Outcome, type Verdict, verdictOn } from '../../../runtime/verdict.js';
+import type { LoadBalancerRequest, ServiceRequest } from '../../../contract/contract.js';
+import type { CloudCall } from '../../../util/cloud-calls.js';
+import { describeError } from '../../../util/error-text.js';
+import { type Outcome, type Verdict, verdictOn } from '../../../util/verdict.js';
 import { needsCleanup } from '../cache/facts.js';
 import { isSameIntent } from '../cache/intent.js';
 import { hasFinalizer } from '../cache/ownership.js';

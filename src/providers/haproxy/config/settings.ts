@@ -1,7 +1,7 @@
 import { isAbsolute, resolve } from 'node:path';
 import { z } from 'zod';
 import { annotation } from '../../../index.js';
-import { parseDocument } from '../../../runtime/yaml.js';
+import { parseDocument } from '../../../util/yaml.js';
 import { parsePool } from '../addresses/address-pool.js';
 
 const SIZE_LIMIT = 1 << 20;

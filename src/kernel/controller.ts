@@ -1,0 +1,53 @@
+import type { KubeApi, KubeObject } from '../kube/api.js';
+import type { InformerOptions, Watch } from '../kube/informer.js';
+import type { NodeWatch } from '../kube/node-watch.js';
+import type { Logger } from '../contract/contract.js';
+import type { Clock } from '../util/clock.js';
+import type { Metrics } from './metrics.js';
+import type { Shift } from './shift.js';
+
+/** What a manager gives each controller that it builds. */
+export interface Toolkit {
+  /** For reads. Writes go through a Shift. */
+  readonly api: KubeApi;
+  readonly log: Logger;
+  readonly clock: Clock;
+  readonly random: () => number;
+  readonly metrics: Metrics;
+  readonly nodes: NodeWatch;
+  watch<Item extends KubeObject>(
+    options: Pick<InformerOptions<Item>, 'resource' | 'cache' | 'query' | 'isOptional'>,
+  ): Watch;
+}
+
+/** One controller's part of what `--dry-run` prints. */
+export interface DryRunSection {
+  /** Its keys join those of the other sections in the JSON output. */
+  readonly data: Readonly<Record<string, unknown>>;
+  readonly text: string;
+}
+
+/** What a manager needs to know of a controller. */
+export interface Controller {
+  readonly name: string;
+  /** As Go's controller of that name has them. */
+  readonly identity?: {
+    readonly alias: string;
+    readonly eventSource: string;
+    readonly serviceAccount: string;
+  };
+  /** They are filled before the manager competes for the Lease. */
+  readonly watches: readonly Watch[];
+  /**
+   * A new leader lists all of `watches` again before the controller starts. For these watches it waits only half a second. Until `cachesCurrent`, the controller must then do nothing that stale data could spoil.
+   */
+  readonly watchesThatMayLag?: readonly Watch[];
+  /** Runs once, on the leader. The Lease is kept until it settles. If it rejects, the manager stops. */
+  run(shift: Shift): Promise<void>;
+  /** Says what `run` would do, from caches that were listed once. It changes nothing. */
+  dryRun?(shift: Shift): Promise<DryRunSection>;
+  /** Work that is under way outside the queues of its Shift. */
+  busyWith?(): string[];
+  /** False when only a restart can help. */
+  isLive?(): boolean;
+}

@@ -1,0 +1,241 @@
+import type { KubeApi } from '../kube/api.js';
+import { Informer, type InformerOptions, type Watch } from '../kube/informer.js';
+import { LeaseElection, newIdentity } from '../kube/lease/election.js';
+import type { LeaseSettings } from '../kube/lease/settings.js';
+import { NodeWatch } from '../kube/node-watch.js';
+import type { Logger } from '../contract/contract.js';
+import { type Clock, finishesWithin, systemClock, untilAborted } from '../util/clock.js';
+import { describeError } from '../util/error-text.js';
+import { type Leadership, soleLeader, soleTerm, type Term } from '../util/leadership.js';
+import { Throttle } from '../util/throttle.js';
+import type { Controller, DryRunSection, Toolkit } from './controller.js';
+import { type Elections, holdLeases, type LeaseRole } from './leases.js';
+import { type ManagerMetrics, managerMetrics } from './manager-metrics.js';
+import { metricsIn, type RegistryLike } from './metrics.js';
+import { type CloudPart, type ManagerSettings, Shift, type ShiftOptions } from './shift.js';
+
+export interface ManagerParts {
+  readonly api: KubeApi;
+  /** For a controller's writes, if they are made as its service account. */
+  readonly apiAs?: ((serviceAccount: string) => KubeApi) | undefined;
+  readonly settings: ManagerSettings;
+  /** Without it there is no election. */
+  readonly lease?: LeaseSettings | undefined;
+  /** The name of the Lease that controllers with the role `migration` need too. */
+  readonly migrationLease?: string | undefined;
+  /** Called once, after every controller has stopped. */
+  readonly close?: () => Promise<void> | undefined;
+  readonly log: Logger;
+  readonly registry?: RegistryLike | undefined;
+  readonly clock?: Clock;
+  readonly random?: () => number;
+}
+
+export interface RunOptions {
+  readonly signal: AbortSignal;
+  /** A controller has failed, and the others are being stopped. */
+  readonly onFailure?: () => void;
+}
+
+type OwnShiftOptions = Pick<ShiftOptions, 'term' | 'stop' | 'api' | 'cachesCurrent'>;
+
+/** Leaves a hand-over the other half of its second. */
+const LAG_PATIENCE_MS = 500;
+const GO_MANAGER_NAME = 'cloud-controller-manager';
+const NO_WRITES: Shift['api'] = { request: () => Promise.reject(new Error('a dry run writes nothing')) };
+
+/** The life cycle of any set of controllers: fill the caches, lead, run, drain. It runs once. */
+export class Manager {
+  readonly toolkit: Toolkit;
+  cachesFilled = false;
+  private readonly metrics: ManagerMetrics;
+  private readonly roles = new Map<Controller, LeaseRole>();
+  private readonly shifts = new Map<Controller, Shift>();
+  private readonly throttles = new Map<CloudPart, Throttle>();
+  private elections: Elections | undefined;
+
+  constructor(private readonly parts: ManagerParts) {
+    const { api, log, registry, clock = systemClock, random = Math.random } = parts;
+    const metrics = metricsIn(registry);
+    this.metrics = managerMetrics(metrics);
+    const onRestart: InformerOptions<never>['onRestart'] = (resource, reason) =>
+      this.metrics.watchRestarts.inc({ resource, reason });
+    const shared = { api, log, clock, random };
+    this.toolkit = {
+      ...shared,
+      metrics,
+      nodes: new NodeWatch({ ...shared, onRestart }),
+      watch: (options) => new Informer({ ...shared, onRestart, ...options }),
+    };
+  }
+
+  add(controller: Controller, role: LeaseRole = 'main'): void {
+    this.roles.set(controller, role);
+  }
+
+  /**
+   * Resolves after the signal aborts and all controllers have drained. Rejects after the drain if one of them
+   * failed, and at once if a Lease is lost.
+   */
+  async run({ signal, onFailure }: RunOptions): Promise<void> {
+    const failures: unknown[] = [];
+    const halt = new AbortController();
+    const stop = AbortSignal.any([signal, halt.signal]);
+    const fail = (error: unknown): void => {
+      failures.push(error);
+      halt.abort();
+      onFailure?.();
+    };
+    const runs: Promise<void>[] = [];
+    const work = async (role: LeaseRole, term: Term): Promise<void> => {
+      const started = this.startControllers(role, term, stop).map((run) => run.catch(fail));
+      runs.push(...started);
+      await Promise.all([...started, untilAborted(stop)]);
+    };
+    let closed: Promise<void>;
+    try {
+      await (this.roles.size > 0 ? this.prepareAndLead(work, stop) : untilAborted(stop));
+    } finally {
+      halt.abort();
+      // After a lost Lease the caller must hear at once, although calls may still be running.
+      closed = Promise.all(runs).then(() => this.close());
+    }
+    await closed;
+    if (failures.length > 0) throw failures[0];
+  }
+
+  /** What the controllers would do if they started now. It only lists, and throws if it cannot. */
+  async dryRun(signal: AbortSignal): Promise<DryRunSection[]> {
+    const sections: DryRunSection[] = [];
+    try {
+      await Promise.all(this.watches().map((watch) => watch.listOnce(signal)));
+      for (const controller of this.roles.keys()) {
+        const term = { ...soleTerm, lost: signal };
+        const shift = this.newShift(controller, {
+          term,
+          stop: signal,
+          api: NO_WRITES,
+          cachesCurrent: Promise.resolve(),
+        });
+        const section = await controller.dryRun?.(shift).finally(() => shift.end());
+        signal.throwIfAborted();
+        if (section) sections.push(section);
+      }
+    } finally {
+      await this.close();
+    }
+    return sections;
+  }
+
+  isLive(): boolean {
+    return [...this.roles.keys()].every((controller) => controller.isLive?.() ?? true);
+  }
+
+  whyNotReady(): string | undefined {
+    if (!this.cachesFilled && this.watches().length > 0) return 'the caches are not filled yet';
+    return this.elections?.main.refusal ?? this.elections?.migration?.refusal;
+  }
+
+  /** Empty when only a change or the passing of time can lead to more work. */
+  busyWith(): string[] {
+    return [...this.roles.keys()].flatMap((controller) => {
+      const shift = this.shifts.get(controller);
+      return shift ? [...shift.busyWith(), ...(controller.busyWith?.() ?? [])] : ['filling the caches'];
+    });
+  }
+
+  private watches(controllers = [...this.roles.keys()]): Watch[] {
+    return [...new Set(controllers.flatMap(({ watches }) => watches))];
+  }
+
+  private async prepareAndLead(work: Parameters<typeof holdLeases>[1], stop: AbortSignal): Promise<void> {
+    const elections = (this.elections = this.newElections());
+    // Look at the Leases before listing. If they stay vacant until we lead, we need not list again.
+    await Promise.all([elections.main.glance?.(stop), elections.migration?.glance?.(stop)]);
+    const watching = new AbortController();
+    const watchers = this.watches().map((watch) => watch.run(watching.signal));
+    try {
+      // A replica that cannot fill its caches must leave the Lease to one that can.
+      await Promise.race([Promise.all(this.watches().map(({ filled }) => filled)), untilAborted(stop)]);
+      if (stop.aborted) return;
+      this.cachesFilled = true;
+      this.parts.log.info('The caches are filled');
+      await holdLeases(elections, work, stop);
+    } finally {
+      watching.abort();
+      await Promise.all(watchers);
+    }
+  }
+
+  private newElections(): Elections {
+    const { lease, migrationLease } = this.parts;
+    if (!lease) return { main: soleLeader };
+    const { api, log, clock } = this.toolkit;
+    const identity = newIdentity();
+    const election = (name: string): Leadership => {
+      const onChange = (isLeading: boolean): void => this.metrics.leading.set({ name }, Number(isLeading));
+      return new LeaseElection({ api, settings: { ...lease, name }, log, clock, identity, onChange });
+    };
+    // A migration Lease that guards nothing here would only keep another manager from working.
+    const isMigrating = migrationLease !== undefined && [...this.roles.values()].includes('migration');
+    return { main: election(lease.name), migration: isMigrating ? election(migrationLease) : undefined };
+  }
+
+  private startControllers(role: LeaseRole, term: Term, stop: AbortSignal): Promise<void>[] {
+    const controllers = [...this.roles.keys()].filter((controller) => this.roles.get(controller) === role);
+    // A standby's watches may have lagged behind what the last leader did.
+    const suspects = term.followsAnother ? this.watches(controllers) : [];
+    const proofs = new Map(suspects.map((watch) => [watch, watch.relist()]));
+    const proved = (watches: readonly Watch[]): Promise<unknown> =>
+      Promise.all(watches.flatMap((watch) => proofs.get(watch) ?? []));
+    return controllers.map(async (controller) => {
+      const { watches, watchesThatMayLag = [] } = controller;
+      const cachesCurrent = proved(watches);
+      const mayStart = Promise.all([
+        proved(watches.filter((watch) => !watchesThatMayLag.includes(watch))),
+        finishesWithin(this.toolkit.clock, LAG_PATIENCE_MS, cachesCurrent),
+      ]);
+      await Promise.race([mayStart, untilAborted(stop)]);
+      if (!stop.aborted && term.isHeld()) await this.runController(controller, { term, stop, cachesCurrent });
+    });
+  }
+
+  private async runController(controller: Controller, options: Omit<OwnShiftOptions, 'api'>): Promise<void> {
+    const { api, apiAs } = this.parts;
+    const { identity, name } = controller;
+    const shift = this.newShift(controller, {
+      ...options,
+      api: identity && apiAs ? apiAs(identity.serviceAccount) : api,
+    });
+    const running = this.metrics.running.labels({ name: identity?.alias ?? name, manager: GO_MANAGER_NAME });
+    this.shifts.set(controller, shift);
+    running.set(1);
+    try {
+      await controller.run(shift);
+    } finally {
+      shift.end();
+      running.set(0);
+    }
+  }
+
+  private newShift({ name, identity }: Controller, options: OwnShiftOptions): Shift {
+    const { settings, log } = this.parts;
+    const { clock } = this.toolkit;
+    const throttleOf = (part: CloudPart): Throttle => {
+      const throttle = this.throttles.get(part) ?? new Throttle(clock);
+      this.throttles.set(part, throttle);
+      return throttle;
+    };
+    const eventSource = identity?.eventSource ?? name;
+    return new Shift({ ...options, settings, log, clock, throttleOf, eventSource, metrics: this.metrics });
+  }
+
+  private async close(): Promise<void> {
+    for (const throttle of this.throttles.values()) throttle.stop();
+    try {
+      await this.parts.close?.();
+    } catch (error) {
+      this.parts.log.error({ error: describeError(error) }, 'The cloud failed to close');
+    }
+  }
+}

@@ -1,0 +1,155 @@
+import { setMaxListeners } from 'node:events';
+import type { KubeApi } from '../kube/api.js';
+import { EventRecorder } from '../kube/events.js';
+import type { Cloud } from '../contract/cloud.js';
+import type { Context, Logger } from '../contract/contract.js';
+import { type Clock, finishesWithin, untilAborted, whenAborted } from '../util/clock.js';
+import { CloudCalls } from '../util/cloud-calls.js';
+import type { Term } from '../util/leadership.js';
+import type { Throttle } from '../util/throttle.js';
+import type { ManagerMetrics } from './manager-metrics.js';
+import { SyncQueue, type SyncQueueOptions } from './sync-queue.js';
+
+export type CloudPart = Exclude<keyof Cloud, 'close'>;
+
+/** The settings that hold for every controller. */
+export interface ManagerSettings {
+  readonly clusterName: string;
+  readonly callTimeoutMs: number;
+  readonly drainTimeoutMs: number;
+}
+
+export interface ShiftOptions {
+  readonly term: Term;
+  readonly stop: AbortSignal;
+  /** Under the identity that this controller writes with. */
+  readonly api: Pick<KubeApi, 'request'>;
+  readonly eventSource: string;
+  readonly settings: ManagerSettings;
+  readonly metrics: ManagerMetrics;
+  /** Shared by all controllers that call that part. */
+  readonly throttleOf: (part: CloudPart) => Throttle;
+  /** Resolves when all of the controller's caches are proved current. */
+  readonly cachesCurrent: Promise<unknown>;
+  readonly clock: Clock;
+  readonly log: Logger;
+}
+
+/** A standby is waiting for the Lease, so Events get only a moment. */
+const EVENT_FLUSH_MS = 300;
+/** How long writes may take after the calls are told to abort. The next leader makes up for any that are cut. */
+const LAST_WRITES_MS = 3000;
+
+/**
+ * One controller's time as leader. It makes every change through this, so all changes stop when the Lease is
+ * lost.
+ */
+export class Shift {
+  /** Aborts when no new work may start. */
+  readonly stopping: AbortSignal;
+  /** Aborts when the Lease is lost, or the controller has returned. */
+  readonly over: AbortSignal;
+  readonly events: EventRecorder;
+  /** For writes. Each is sent only while the Lease is held. */
+  readonly api: Pick<KubeApi, 'request'>;
+  private readonly ended = new AbortController();
+  private readonly writesCut = new AbortController();
+  private readonly queues: SyncQueue[] = [];
+  private readonly callsByPart = new Map<CloudPart, CloudCalls>();
+  private interruption: Error | undefined;
+
+  constructor(private readonly options: ShiftOptions) {
+    const { term, stop, api, eventSource: component, metrics, clock, log } = options;
+    this.over = AbortSignal.any([term.lost, this.ended.signal]);
+    this.stopping = AbortSignal.any([stop, this.over]);
+    const signal = AbortSignal.any([this.over, this.writesCut.signal]);
+    // Each request in flight listens, and so does each metric.
+    setMaxListeners(0, signal, this.over, this.stopping);
+    const beforeSend = (): void => {
+      if (!term.isHeld()) throw term.lost.reason;
+    };
+    this.api = { request: (request) => api.request({ ...request, signal, beforeSend }) };
+    const onDrop = (): void => metrics.droppedEvents.inc();
+    this.events = new EventRecorder({ api: this.api, component, clock, log, signal, onDrop });
+    whenAborted(this.over, () => this.interrupt(this.over.reason as Error));
+  }
+
+  /** Correct as soon as a paused process resumes. The signals abort only once its timers have run. */
+  isLeader(): boolean {
+    return this.options.term.isHeld();
+  }
+
+  /** After the calls were told to abort, failures are our own doing and not worth reporting. */
+  get isInterrupted(): boolean {
+    return this.interruption !== undefined;
+  }
+
+  /** What every call to the cloud is given. */
+  context(signal: AbortSignal, log = this.options.log): Context {
+    return { clusterName: this.options.settings.clusterName, signal, log };
+  }
+
+  /** For a controller with `watchesThatMayLag`. Any other starts only after this. */
+  get cachesCurrent(): Promise<unknown> {
+    return this.options.cachesCurrent;
+  }
+
+  throttle(part: CloudPart): Throttle {
+    return this.options.throttleOf(part);
+  }
+
+  calls(part: CloudPart): CloudCalls {
+    const { term, settings, clock, metrics, log } = this.options;
+    const calls =
+      this.callsByPart.get(part) ??
+      new CloudCalls({
+        term,
+        timeoutMs: settings.callTimeoutMs,
+        clock,
+        log,
+        observer: metrics.calls,
+        throttle: this.throttle(part),
+      });
+    this.callsByPart.set(part, calls);
+    if (this.interruption) calls.abortAll(this.interruption);
+    return calls;
+  }
+
+  /** A queue that `drainOnStop` closes and waits for. */
+  queue(options: SyncQueueOptions): SyncQueue {
+    const queue = new SyncQueue(options, this.options.clock, this.over);
+    this.queues.push(queue);
+    return queue;
+  }
+
+  /** Waits for the stop, and then for the work that is running. Calls that take too long are told to abort. */
+  async drainOnStop(): Promise<void> {
+    const { settings, clock, log } = this.options;
+    await untilAborted(this.stopping);
+    const drained = Promise.all(this.queues.map((queue) => queue.close()));
+    this.events.holdBack(false);
+    if (!(await finishesWithin(clock, settings.drainTimeoutMs, drained))) {
+      log.warn({ busyWith: this.busyWith() }, 'Telling the remaining provider calls to abort');
+      this.interrupt(new Error('the controller is stopping'));
+      if (!(await finishesWithin(clock, LAST_WRITES_MS, drained))) this.writesCut.abort();
+      await drained;
+    }
+    await finishesWithin(clock, EVENT_FLUSH_MS, this.events.flushed());
+  }
+
+  busyWith(): string[] {
+    return [
+      ...this.queues.flatMap((queue) => queue.busyWith()),
+      ...(this.events.backlog > 0 ? ['sending Events'] : []),
+    ];
+  }
+
+  end(): void {
+    this.ended.abort(new Error('the controller has stopped'));
+  }
+
+  private interrupt(reason: Error): void {
+    this.interruption ??= reason;
+    for (const calls of this.callsByPart.values()) calls.abortAll(reason);
+  }
+}

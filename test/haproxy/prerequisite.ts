@@ -1,6 +1,0 @@
-import { findProgram } from '../support/binaries.js';
-import { lacks } from '../support/prerequisite.js';
-
-const found = process.platform === 'linux' && findProgram('haproxy', `${process.env.PATH}:/usr/sbin`);
-
-export const lacksHaproxy = lacks(found, 'HAProxy on Linux', 'install the package haproxy');

@@ -1,0 +1,76 @@
+import { describe, expect, it } from 'vitest';
+import { InstanceMemory } from '../../../src/controllers/instances/instance-memory.js';
+import { toCloudNode } from '../../../src/controllers/instances/cloud-node.js';
+import { RetryAfterError } from '../../../src/index.js';
+import { VirtualClock } from '../../../src/testing/virtual-clock.js';
+import { MINUTE, names, nodeRig, SECOND } from '../../support/node-rig.js';
+
+/** As a cloud that asks for each Node under `Promise.all`. */
+async function chokingOn(bad: string[]) {
+  const rig = await nodeRig();
+  const count = { calls: 0 };
+  rig.hooks.describe = (request) => {
+    count.calls++;
+    if (request.nodes.some(({ name }: any) => bad.includes(name))) throw new Error('cannot parse an ID');
+    return rig.cloud.instances.describe(request);
+  };
+  return Object.assign(rig, { count });
+}
+
+describe('a cloud that throws for a whole batch', () => {
+  it.each([[['n0']], [['n0', 'n1', 'n20', 'n39']]])(
+    'because of %j leaves only those uninitialized',
+    async (bad) => {
+      const rig = await chokingOn(bad);
+      await rig.join(names(40), { uninitialized: true });
+      await rig.advance(2 * MINUTE);
+      expect(names(40).filter((name) => rig.taints(name).length > 0)).toEqual(bad);
+      expect(rig.lastMessage('n0')).toContain('cannot parse an ID');
+    },
+  );
+
+  it('because of a Ready Node still has the Node of a terminated machine deleted', async () => {
+    const rig = await chokingOn(['bad']);
+    await rig.join(['a', 'b']);
+    await rig.join(['bad']);
+    rig.cloud.machines.get('a')!.state = 'terminated';
+    rig.set('a', { ready: false });
+    await rig.advance(10 * SECOND);
+    expect(rig.node('a')).toBeUndefined();
+  });
+
+  it('because it is down gets at most one more call for each retry', async () => {
+    const callsFor = async (nodes: string[]) => {
+      const rig = await chokingOn(nodes);
+      await rig.join(nodes, { uninitialized: true });
+      await rig.advance(2 * MINUTE);
+      return rig.count.calls;
+    };
+    expect(await callsFor(names(40))).toBeLessThanOrEqual(2 * (await callsFor(names(1))));
+  });
+});
+
+it('warns of a new Node that the cloud keeps putting off', async () => {
+  const rig = await nodeRig();
+  rig.cloud.fail(new RetryAfterError('not now', { afterMs: 10 * SECOND }));
+  await rig.join(['a'], { uninitialized: true });
+  await rig.advance(45 * SECOND);
+  expect(rig.reasons('a')).toEqual([]);
+  await rig.advance(MINUTE);
+  expect(rig.reasons('a')).toEqual(['FailedToInitializeNode']);
+  expect(rig.lastMessage('a')).toContain('not now');
+});
+
+it('goes on remembering a Node after a late answer about another machine of its name', () => {
+  const memory = new InstanceMemory(new VirtualClock());
+  const stored = (providerID: string): any => ({ metadata: { name: 'a', uid: '1' }, spec: { providerID } });
+  const running = (providerID: string) => ({ state: 'running', providerID, addresses: [] }) as const;
+  memory.put('a', stored(''));
+  memory.put('a', stored('fake://new'));
+  const node = toCloudNode(stored('fake://new'));
+  memory.record(toCloudNode(stored('')), running('fake://old'));
+  expect(memory.historyOf(node)).toBeUndefined();
+  // The route controller asks until there is a history.
+  memory.record(node, running('fake://new'));
+  expect(memory.isUnmanaged(node)).toBe(false);
+});
