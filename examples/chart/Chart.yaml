@@ -2,4 +2,4 @@ apiVersion: v2
 name: kube-ccm
 description: Runs any cloud-controller-manager that is built on kube-ccm
 type: application
-version: 0.1.0
+version: 0.2.0

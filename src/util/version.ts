@@ -1,2 +1,2 @@
 /** The version in package.json. It is spelt out so that a bundle needs no file beside it. */
-export const VERSION = '0.1.0';
+export const VERSION = '0.2.0';

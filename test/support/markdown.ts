@@ -3,6 +3,7 @@ import { fromRoot } from './managers.js';
 
 export const PAGES = [
   'README.md',
+  'CHANGELOG.md',
   'examples/rest-cloud/README.md',
   ...readdirSync(fromRoot('docs'))
     .filter((name) => name.endsWith('.md'))
