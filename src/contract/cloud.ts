@@ -18,8 +18,10 @@ export interface Inventory {
    */
   list(context: Context): Promise<readonly { id: string; serviceUID: string }[]>;
   /** Called only under the orphan policy `delete`. Idempotent. */
-  ensureDeleted?(request: Context & { loadBalancer: { id: string; serviceUID: string } }): Promise<void>;
+  ensureDeleted?(request: OrphanDeletionRequest): Promise<void>;
 }
+
+export type OrphanDeletionRequest = Context & { loadBalancer: { id: string; serviceUID: string } };
 
 export interface CloudNode {
   readonly name: string;
@@ -39,14 +41,14 @@ export interface Instances {
    * Find a Node that has a providerID by that alone, and give the same providerID back.
    * With `fresh`, the Node may be deleted or get its providerID: answer from the cloud, not from a cache.
    */
-  describe(
-    request: Context & { nodes: readonly CloudNode[]; fresh: boolean },
-  ): Promise<ReadonlyMap<string, Instance | Error>>;
+  describe(request: DescribeRequest): Promise<ReadonlyMap<string, Instance | Error>>;
   /** The most Nodes in one call. Default 100. */
   readonly batchSize?: number;
   /** The Node annotations that the cloud reads. */
   readonly nodeAnnotations?: readonly string[];
 }
+
+export type DescribeRequest = Context & { nodes: readonly CloudNode[]; fresh: boolean };
 
 export type Instance =
   | {
@@ -73,12 +75,16 @@ export interface Routes {
   /** Leave out the routes that are known to be someone else's. */
   list(context: Context): Promise<readonly Route[]>;
   /** Create the route, or point `existing` at this Node. Idempotent. */
-  ensure(request: Context & { cidr: string; node: CloudNode; existing?: Route }): Promise<void>;
+  ensure(request: RouteRequest): Promise<void>;
   /** Idempotent. */
-  ensureDeleted(request: Context & { route: Route }): Promise<void>;
+  ensureDeleted(request: RouteDeletionRequest): Promise<void>;
   /** The most calls at a time. */
   readonly concurrency?: number;
 }
+
+export type RouteRequest = Context & { cidr: string; node: CloudNode; existing?: Route };
+
+export type RouteDeletionRequest = Context & { route: Route };
 
 /**
  * The first of providerID, nodeName and address that is given names the target. A route with none of them

@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import ipaddr from 'ipaddr.js';
 import type { LoadBalancerNode, Service } from './contract.js';
 
 const KUBE_PROXY_HEALTH_PORT = 10256;
@@ -25,4 +26,14 @@ export function nodeAddress(node: LoadBalancerNode, family: 'IPv4' | 'IPv6' = 'I
   const first = (type: string): string | undefined =>
     node.addresses.find((entry) => entry.type === type && isIP(entry.address) === version)?.address;
   return first('InternalIP') ?? first('ExternalIP');
+}
+
+/**
+ * The one spelling of an IP address, or undefined for any other text. As in Go, ::ffff:10.0.0.1 is 10.0.0.1.
+ * An address with a zone, such as fe80::1%eth0, means nothing on another machine, and is refused.
+ */
+export function canonicalIP(text: string): string | undefined {
+  const version = isIP(text);
+  if (version === 4) return text;
+  return version === 6 && !text.includes('%') ? ipaddr.process(text).toString() : undefined;
 }

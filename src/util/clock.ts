@@ -47,6 +47,16 @@ export function untilAborted(signal: AbortSignal): Promise<void> {
   });
 }
 
+/** Stops waiting when the signal aborts, and rejects with its reason. The work goes on. */
+export function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason as Error);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
 /** Waits for `work`, but no longer than `ms`. Answers whether it finished. */
 export async function finishesWithin(clock: Clock, ms: number, work: Promise<unknown>): Promise<boolean> {
   const finished = new AbortController();

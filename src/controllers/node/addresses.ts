@@ -1,17 +1,12 @@
-import { isIP, SocketAddress } from 'node:net';
+import { isIP } from 'node:net';
+import { canonicalIP } from '../../contract/helpers.js';
+import { quote } from '../../contract/text.js';
 import { groupedByType, type NodeAddress } from '../../kube/node.js';
 
 /** The kubelet puts its `--node-ip` here. */
 export const PROVIDED_IP_ANNOTATION = 'alpha.kubernetes.io/provided-node-ip';
 
 type Addresses = readonly Readonly<NodeAddress>[];
-
-/** One spelling for each IP. Undefined for any other text. */
-function canonicalIP(text: string): string | undefined {
-  const family = isIP(text);
-  if (family !== 6) return family === 4 ? text : undefined;
-  return new SocketAddress({ address: text, family: 'ipv6' }).address.replace(/^::ffff:(?=.*\.)/, '');
-}
 
 function withoutRepeats(addresses: Addresses): Addresses {
   return [...new Map(addresses.map((entry) => [`${entry.type} ${entry.address}`, entry])).values()];
@@ -42,7 +37,7 @@ export function chooseAddresses(
   if (providedIP === undefined) return { addresses: offered.length > 0 ? groupedByType(all) : current };
   const ips = parseProvidedIPs(providedIP);
   if (!ips) {
-    const given = JSON.stringify(providedIP.slice(0, 100));
+    const given = quote(providedIP);
     return {
       refusal: `annotation ${PROVIDED_IP_ANNOTATION}: ${given} is not one IP address, or one of each family`,
     };

@@ -1,5 +1,5 @@
-import { isIPv6 } from 'node:net';
 import ipaddr from 'ipaddr.js';
+import { canonicalIP } from '../../contract/helpers.js';
 
 /** Whether all of `inner` lies in `outer`. Both are canonical. */
 export function contains(outer: string, inner: string): boolean {
@@ -10,7 +10,5 @@ export function contains(outer: string, inner: string): boolean {
 
 /** An IPv6 address has many spellings. Anything else is left as it is. */
 export function canonicalAddress(address: string): string {
-  return address.includes(':') && isIPv6(address) && ipaddr.IPv6.isValid(address)
-    ? ipaddr.IPv6.parse(address).toString()
-    : address;
+  return canonicalIP(address) ?? address;
 }

@@ -1,4 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import { unlessAborted } from '../../util/clock.js';
 import { verdictOn } from '../../util/verdict.js';
 
 const FIRST_POLL_MS = 10;
@@ -15,19 +16,16 @@ export async function patiently<Result>(
     () => deadline.abort(new Error(`${operation} did not finish in ${timeoutMs} ms`)),
     timeoutMs,
   );
-  const late = new Promise<never>((_, reject) =>
-    deadline.signal.addEventListener('abort', () => reject(deadline.signal.reason as Error)),
-  );
   try {
     for (let pollMs = FIRST_POLL_MS; ; pollMs *= 2) {
       try {
-        return await Promise.race([late, call(deadline.signal)]);
+        return await unlessAborted(call(deadline.signal), deadline.signal);
       } catch (error) {
         const verdict = verdictOn(error);
         if (deadline.signal.aborted) throw error;
         if (verdict.outcome !== 'pending')
           throw new Error(`${operation} threw: ${verdict.message}`, { cause: error });
-        await Promise.race([late, delay(Math.min(verdict.afterMs, pollMs, LONGEST_POLL_MS))]);
+        await unlessAborted(delay(Math.min(verdict.afterMs, pollMs, LONGEST_POLL_MS)), deadline.signal);
       }
     }
   } finally {

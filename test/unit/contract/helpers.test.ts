@@ -4,6 +4,7 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { z } from 'zod';
 import {
   annotation,
+  canonicalIP,
   credentialFile,
   defaultLoadBalancerName,
   healthCheck,
@@ -250,4 +251,16 @@ it("prefers a node's internal address of the family asked for", () => {
     '2001:db8::1',
     undefined,
   ]);
+});
+
+it.each([
+  ['10.0.0.1', '10.0.0.1'],
+  ['FD00:0::01', 'fd00::1'],
+  ['::ffff:10.0.0.1', '10.0.0.1'],
+  ['::FFFF:a00:1', '10.0.0.1'],
+  ['fe80::1%eth0', undefined],
+  ['010.0.0.1', undefined],
+  ['node-1', undefined],
+])('canonicalIP reads %s as %s', (text, expected) => {
+  expect(canonicalIP(text)).toBe(expected);
 });

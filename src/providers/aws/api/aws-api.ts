@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { RetryAfterError } from '../../../index.js';
+import { RetryAfterError, unlessAborted } from '../../../index.js';
 import { AwsError, hasCode } from './aws-error.js';
 import type { Metrics } from './metrics.js';
 import type { Clients } from './sdk.js';
@@ -30,16 +30,6 @@ export interface Timeouts {
 export const DEFAULT_TIMEOUTS: Timeouts = { requestMs: 30_000, firstRetryMs: 200, consistencyMs: 20_000 };
 const MAX_ATTEMPTS = 4;
 const THROTTLED_PAUSE_MS = 5000;
-
-/** Stops waiting when the signal aborts. The work goes on. */
-export function unlessAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason as Error);
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort);
-    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
-}
 
 export function inBatches<Item>(items: readonly Item[], size: number): Item[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>

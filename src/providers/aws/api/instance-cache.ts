@@ -1,6 +1,7 @@
 import type { Instance as Ec2Instance } from '@aws-sdk/client-ec2';
+import { unlessAborted } from '../../../index.js';
 import type { LoadBalancerNode } from '../../../index.js';
-import { type AwsApi, inBatches, unlessAborted } from './aws-api.js';
+import { type AwsApi, inBatches } from './aws-api.js';
 import { FILTER_VALUES, findInstances } from './find-instances.js';
 import { parseProviderID } from './provider-id.js';
 import { clusterIdsIn, fromList } from '../tags.js';

@@ -1,7 +1,13 @@
 import type { SecurityGroup } from '@aws-sdk/client-ec2';
-import { defaultLoadBalancerName, type ProviderContext, type Service, sourceRanges } from '../../../index.js';
+import {
+  defaultLoadBalancerName,
+  type ProviderContext,
+  type Service,
+  sourceRanges,
+  unlessAborted,
+} from '../../../index.js';
 import { isImplementedElsewhere, peek } from '../spec/annotations.js';
-import { type AwsApi, unlessAborted } from '../api/aws-api.js';
+import { type AwsApi } from '../api/aws-api.js';
 import type { Config } from '../config/config.js';
 import type { Instance } from '../api/instance-cache.js';
 import { allOf } from '../plan/flows.js';

@@ -1,5 +1,5 @@
 import type { Instance, InstanceNetworkInterface, NetworkInterface } from '@aws-sdk/client-ec2';
-import ipaddr from 'ipaddr.js';
+import { canonicalIP } from '../../../index.js';
 import type { CloudNode } from '../../../index.js';
 import type { Family } from './settings.js';
 
@@ -11,7 +11,7 @@ const typed = (type: string, ...addresses: (string | undefined)[]): Address[] =>
 /** EC2 does not always write an IPv6 address in its shortest form. */
 function firstIpv6({ Ipv6Addresses }: InstanceNetworkInterface | NetworkInterface): string | undefined {
   const address = Ipv6Addresses?.[0]?.Ipv6Address;
-  return address && ipaddr.IPv6.parse(address).toRFC5952String();
+  return address && canonicalIP(address);
 }
 
 /** The primary one first. */

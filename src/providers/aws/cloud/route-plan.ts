@@ -1,5 +1,5 @@
 import type { Instance, Route as Ec2Route } from '@aws-sdk/client-ec2';
-import ipaddr from 'ipaddr.js';
+import { canonicalRange } from '../../../index.js';
 import type { Route } from '../../../index.js';
 import { formatProviderID } from '../api/provider-id.js';
 import { isTaggedFor, isTerminated } from './lookup.js';
@@ -18,8 +18,7 @@ export interface Ownership {
 }
 
 export function canonicalCidr(cidr: string): string {
-  const [address, bits] = ipaddr.parseCIDR(cidr);
-  return `${address instanceof ipaddr.IPv6 ? address.toRFC5952String() : address.toString()}/${bits}`;
+  return canonicalRange(cidr) ?? cidr;
 }
 
 /** Routes to a prefix list have no range, and local or propagated ones cannot be changed. */

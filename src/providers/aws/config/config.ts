@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { annotation, type Logger } from '../../../index.js';
+import { annotation, type Logger, quote } from '../../../index.js';
 import { type IniEntry, parseIni } from './ini.js';
 import { type Override, overrideSchema, unusedPartOf } from './overrides.js';
 
@@ -81,10 +81,7 @@ function readConfig(text: string, log: Logger | undefined): Config {
         `line ${entry.line} is in an unknown section; the sections are [Global] and [ServiceOverride "name"]`,
       );
     }
-    const heading =
-      entry.section === 'global'
-        ? '[Global]'
-        : `[ServiceOverride ${JSON.stringify(entry.subsection.slice(0, 50))}]`;
+    const heading = entry.section === 'global' ? '[Global]' : `[ServiceOverride ${quote(entry.subsection)}]`;
     if (!sections.get(heading)?.push(entry)) sections.set(heading, [entry]);
   }
   const globalEntries = sections.get('[Global]') ?? [];

@@ -1,6 +1,6 @@
 import type { RouteTable, Subnet } from '@aws-sdk/client-ec2';
 import type { LoadBalancer } from '@aws-sdk/client-elastic-load-balancing-v2';
-import { InvalidServiceError } from '../../../index.js';
+import { InvalidServiceError, quote } from '../../../index.js';
 import type { Family } from '../spec/access.js';
 import { PREFIX } from '../spec/annotations.js';
 import { allPages, type AwsApi } from '../api/aws-api.js';
@@ -46,9 +46,7 @@ export function namedSubnets(all: readonly Subnet[], names: readonly string[]): 
   const chosen = names.map((name) => {
     const matches = subnetsCalled(all, name);
     if (matches.length === 1) return matches[0] as Subnet;
-    throw invalid(
-      `${JSON.stringify(name.slice(0, 100))} matches ${matches.length} subnets of the cluster's VPC, not one`,
-    );
+    throw invalid(`${quote(name)} matches ${matches.length} subnets of the cluster's VPC, not one`);
   });
   const zones = chosen.map((subnet) => subnet.AvailabilityZone);
   const repeated = zones.find((zone, index) => zones.indexOf(zone) < index);

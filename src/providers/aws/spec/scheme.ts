@@ -1,4 +1,4 @@
-import { InvalidServiceError, type Service } from '../../../index.js';
+import { InvalidServiceError, type Service, quote } from '../../../index.js';
 import { PREFIX, peek, textOf } from './annotations.js';
 
 export type Scheme = 'internal' | 'internet-facing';
@@ -12,7 +12,7 @@ export function schemeDoubt(service: Service): string | undefined {
   const text = textOf(service, 'internal') ?? '';
   if (scheme === 'internal' || text === '' || text === 'false') return undefined;
   if (['', 'false'].includes(text.trim().toLowerCase()))
-    return `annotation ${PREFIX}internal: cloud-provider-aws reads ${JSON.stringify(text.slice(0, 20))} as internal; write exactly false or true`;
+    return `annotation ${PREFIX}internal: cloud-provider-aws reads ${quote(text)} as internal; write exactly false or true`;
   return (
     scheme &&
     `annotation ${PREFIX}internal asks for an internal NLB, and ${PREFIX}scheme for a public one; remove one`

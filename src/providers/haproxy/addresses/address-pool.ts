@@ -1,5 +1,5 @@
-import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
+import { canonicalIP } from '../../../index.js';
 
 export type Family = 'IPv4' | 'IPv6';
 
@@ -8,12 +8,6 @@ export interface AddressPool {
   readonly family: Family;
   readonly first: bigint;
   readonly last: bigint;
-}
-
-/** The one spelling of an address. HAProxy's configuration holds no other. */
-export function canonicalAddress(text: string): string | undefined {
-  if (isIP(text) === 0 || text.includes('%')) return undefined;
-  return ipaddr.process(text).toString();
 }
 
 export function familyOf(addressOrRange: string): Family {
@@ -51,7 +45,7 @@ function cidrPool(address: string, prefixLength: number): AddressPool | string {
 function readPool(text: string): AddressPool | string {
   const match = /^([\da-f.:]+)(?:\s*\/\s*(\d{1,3})|\s*[-–]\s*([\da-f.:]+))?$/i.exec(text.trim());
   const [, start = '', prefixLength, end = start] = match ?? [];
-  const [first, last] = [canonicalAddress(start), canonicalAddress(end)];
+  const [first, last] = [canonicalIP(start), canonicalIP(end)];
   if (first === undefined || last === undefined) {
     return 'is not a pool; write it like 192.0.2.0/28, 192.0.2.10-192.0.2.20 or 2001:db8::/120';
   }

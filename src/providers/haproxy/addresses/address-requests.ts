@@ -1,7 +1,14 @@
 import { z } from 'zod';
-import { InvalidServiceError, parseAnnotations, type Service, type ServiceRequest } from '../../../index.js';
+import {
+  InvalidServiceError,
+  parseAnnotations,
+  type Service,
+  type ServiceRequest,
+  quote,
+  canonicalIP,
+} from '../../../index.js';
 import type { Balancer } from '../config/balancer.js';
-import { canonicalAddress, familyOf, type Family } from './address-pool.js';
+import { familyOf, type Family } from './address-pool.js';
 
 type Meaning = 'addresses' | 'sharingKey' | 'sharingNamespaces' | 'pool' | 'nothing';
 type Events = ServiceRequest['events'];
@@ -92,7 +99,7 @@ export function familiesOf({ spec }: Service): Family[] {
 }
 
 export function publishedAddresses({ status }: Service): string[] {
-  return (status?.loadBalancer?.ingress ?? []).flatMap(({ ip }) => canonicalAddress(ip ?? '') ?? []);
+  return (status?.loadBalancer?.ingress ?? []).flatMap(({ ip }) => canonicalIP(ip ?? '') ?? []);
 }
 
 /** At most one of each family. Throws InvalidServiceError. */
@@ -101,8 +108,8 @@ export function requestedAddresses(service: Service): string[] {
   const byFamily = new Map<Family, string>();
   for (const typed of wish ? itemsOf(wish) : []) {
     const refuse = (problem: string): Error =>
-      new InvalidServiceError(`${wish?.origin}: ${JSON.stringify(typed.slice(0, 100))} ${problem}`);
-    const address = canonicalAddress(typed);
+      new InvalidServiceError(`${wish?.origin}: ${quote(typed)} ${problem}`);
+    const address = canonicalIP(typed);
     if (address === undefined) throw refuse('is not an IP address');
     const family = familyOf(address);
     if (!familiesOf(service).includes(family)) throw refuse(`is ${family}, which spec.ipFamilies lacks`);
@@ -134,7 +141,7 @@ export function warnOfIgnoredRequests(service: Service, events: Events): void {
     );
   const ignored = [
     ...outranked(meaning(wishes, 'addresses'), (wish) =>
-      itemsOf(wish).every((typed) => granted.includes(canonicalAddress(typed) ?? '')),
+      itemsOf(wish).every((typed) => granted.includes(canonicalIP(typed) ?? '')),
     ),
     ...outranked(meaning(wishes, 'sharingKey'), (wish, first) => wish.value === first.value),
     ...meaning(wishes, 'pool').map(

@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { canonicalAddress } from '../addresses/address-pool.js';
+import { canonicalIP } from '../../../index.js';
 import { LONGEST_TIMEOUT_MS } from './settings.js';
 
 export const ALGORITHMS = ['roundrobin', 'leastconn', 'source'] as const;
 export const PROXY_PROTOCOLS = ['none', 'v1', 'v2'] as const;
 
 const port = z.int().min(1).max(65_535);
-const address = z.string().refine((text) => canonicalAddress(text) === text);
+const address = z.string().refine((text) => canonicalIP(text) === text);
 const timeout = z.int().min(1).max(LONGEST_TIMEOUT_MS);
 
 /** All that HAProxy is told about one Service. The state file stores it as it is. */

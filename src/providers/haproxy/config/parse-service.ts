@@ -8,8 +8,8 @@ import {
   sourceRanges,
   type LoadBalancerRequest,
   type Service,
+  canonicalIP,
 } from '../../../index.js';
-import { canonicalAddress } from '../addresses/address-pool.js';
 import { familiesOf, OWN_PREFIX, sharingOf, warnOfIgnoredRequests } from '../addresses/address-requests.js';
 import { ALGORITHMS, PROXY_PROTOCOLS, type Balancer } from './balancer.js';
 import { LONGEST_TIMEOUT_MS, type Config } from './settings.js';
@@ -54,7 +54,7 @@ function portsOf({ service, events }: LoadBalancerRequest): Balancer['ports'] {
 export function nodesOf({ service, nodes, events }: LoadBalancerRequest): Balancer['nodes'] {
   const [family] = familiesOf(service);
   const usable = nodes.flatMap((node) => {
-    const address = canonicalAddress(nodeAddress(node, family) ?? '');
+    const address = canonicalIP(nodeAddress(node, family) ?? '');
     return address === undefined ? [] : [{ name: node.name, address }];
   });
   if (usable.length < nodes.length) {

@@ -1,6 +1,6 @@
 import { isAbsolute, resolve } from 'node:path';
 import { z } from 'zod';
-import { annotation } from '../../../index.js';
+import { annotation, quote } from '../../../index.js';
 import { parseDocument } from '../../../util/yaml.js';
 import { parsePool } from '../addresses/address-pool.js';
 
@@ -18,7 +18,7 @@ const expected = (what: string): { error: (issue: { input?: unknown }) => string
 const pool = z.string(expected('a CIDR, a range or an address')).transform((text, context) => {
   const parsed = parsePool(text);
   if (typeof parsed !== 'string') return parsed;
-  context.addIssue({ code: 'custom', message: `${JSON.stringify(text.slice(0, 100))} ${parsed}` });
+  context.addIssue({ code: 'custom', message: `${quote(text)} ${parsed}` });
   return z.NEVER;
 });
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { RetryAfterError } from '../../../index.js';
+import { RetryAfterError, unlessAborted } from '../../../index.js';
 import { differOnlyInNodes, type Balancer, type Balancers } from '../config/balancer.js';
 import { bindProblem } from '../addresses/bind-probe.js';
 import { ChangeQueue, type Failures } from './change-queue.js';
@@ -7,15 +7,6 @@ import type { Loader } from './loader.js';
 import { listenersOf, socketOf } from '../config/render.js';
 
 const BURST_RETRY_MS = 1000;
-
-function untilAborted<Value>(work: Promise<Value>, signal: AbortSignal): Promise<Value> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason as Error);
-    signal.addEventListener('abort', abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-    if (signal.aborted) abort();
-  });
-}
 
 function newListeners(wanted: Balancer, current: Balancer | undefined): ReturnType<typeof listenersOf> {
   const taken = new Set((current ? listenersOf(current) : []).map(({ name }) => socketOf(name)));
@@ -79,7 +70,7 @@ export class LoadScheduler {
     const isQueued = pending && isDeepStrictEqual(pending.balancer, wanted);
     const done = isQueued ? pending.done : this.queue.add(uid, wanted, !onlyNodes);
     if (mustWait || !this.queue.inBurst) {
-      const failure = (await untilAborted(done, signal)).get(uid);
+      const failure = (await unlessAborted(done, signal)).get(uid);
       if (failure) throw failure;
       return;
     }
@@ -103,7 +94,7 @@ export class LoadScheduler {
       });
     }
     // The change that waits may yet fail, and the nodes must then reach the balancer that stays.
-    await untilAborted(Promise.resolve(pending?.done), signal).catch(() => signal.throwIfAborted());
+    await unlessAborted(Promise.resolve(pending?.done), signal).catch(() => signal.throwIfAborted());
     return this.setNodes(uid, nodes, signal);
   }
 

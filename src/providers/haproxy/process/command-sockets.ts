@@ -1,6 +1,6 @@
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { canonicalAddress } from '../addresses/address-pool.js';
+import { canonicalIP } from '../../../index.js';
 import type { ServerState, ServerStates } from '../config/server-commands.js';
 import { exists, FILES } from '../state/files.js';
 
@@ -49,7 +49,7 @@ function parseServer(line: string): [string, ServerState] {
   const isDisabled = (Number(column('adminState')) & FORCED_MAINTENANCE) !== 0;
   const shown = column('address');
   // Only IPv6 has several spellings, and there may be a hundred thousand rows.
-  const address = shown.includes(':') ? canonicalAddress(shown) : shown;
+  const address = shown.includes(':') ? canonicalIP(shown) : shown;
   return [
     `${column('backend')}/${column('server')}`,
     { address: isDisabled ? undefined : address, wasChecked: column('checkResult') !== '0', line },
