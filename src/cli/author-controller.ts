@@ -10,17 +10,17 @@ export function authorController(
   return {
     name,
     watches: [],
-    async run(shift) {
-      const signal = shift.stopping;
+    async run(leader) {
+      const signal = leader.stopping;
       try {
-        await start({ signal, isLeader: () => shift.isLeader() });
+        await start({ signal, isLeader: () => leader.isLeader() });
       } catch (error) {
         // Rejecting with an abort error is a usual way to obey a signal.
         if (!signal.aborted)
           throw new Error(`controller ${name} failed: ${describeError(error)}`, { cause: error });
       }
       // It may have returned early and left work behind that follows the signal.
-      await shift.drainOnStop();
+      await leader.drainOnStop();
     },
   };
 }

@@ -1,7 +1,7 @@
-import type { Controller, Toolkit } from '../kernel/controller.js';
+import type { Controller, Kernel } from '../kernel/controller.js';
 import type { LeaseRole } from '../kernel/leases.js';
 import { Manager, type ManagerParts } from '../kernel/manager.js';
-import type { CloudPart } from '../kernel/shift.js';
+import type { CloudPart } from '../kernel/leader-context.js';
 import type { Cloud } from '../contract/cloud.js';
 import { checkCloud } from './check-cloud.js';
 import { type CloudSettings, cloudSettingsSchema } from './cloud-settings.js';
@@ -20,37 +20,37 @@ interface BuiltIn {
   readonly parts: readonly CloudPart[];
   /** False if a setting switches it off. */
   isOn?(settings: CloudSettings): boolean;
-  build(cloud: Cloud, settings: Settings & CloudSettings, toolkit: Toolkit): Controller[];
+  build(cloud: Cloud, settings: Settings & CloudSettings, kernel: Kernel): Controller[];
 }
 
 export const BUILT_IN: readonly BuiltIn[] = [
   {
     name: SERVICE_CONTROLLER,
     parts: ['loadBalancers', 'inventory'],
-    build({ loadBalancers, inventory }, settings, toolkit) {
-      const services = loadBalancers && new LoadBalancerController(loadBalancers, settings, toolkit);
-      const orphans = inventory && new OrphanController(inventory, services, settings, toolkit);
+    build({ loadBalancers, inventory }, settings, kernel) {
+      const services = loadBalancers && new LoadBalancerController(loadBalancers, settings, kernel);
+      const orphans = inventory && new OrphanController(inventory, services, settings, kernel);
       return [services, orphans].filter((controller) => controller !== undefined);
     },
   },
   {
     name: NODE_CONTROLLER,
     parts: ['instances'],
-    build: ({ instances }, settings, toolkit) =>
-      instances ? [new NodeController(instances, settings, toolkit)] : [],
+    build: ({ instances }, settings, kernel) =>
+      instances ? [new NodeController(instances, settings, kernel)] : [],
   },
   {
     name: NODE_LIFECYCLE_CONTROLLER,
     parts: ['instances'],
-    build: ({ instances }, settings, toolkit) =>
-      instances ? [new NodeLifecycleController(instances, settings, toolkit)] : [],
+    build: ({ instances }, settings, kernel) =>
+      instances ? [new NodeLifecycleController(instances, settings, kernel)] : [],
   },
   {
     name: ROUTE_CONTROLLER,
     parts: ['routes'],
     isOn: ({ configureCloudRoutes }) => configureCloudRoutes,
-    build: ({ routes, instances }, settings, toolkit) =>
-      routes ? [new RouteController({ routes, instances }, settings, toolkit)] : [],
+    build: ({ routes, instances }, settings, kernel) =>
+      routes ? [new RouteController({ routes, instances }, settings, kernel)] : [],
   },
 ];
 
@@ -80,7 +80,7 @@ export function assembleManager(assembly: Assembly): Manager {
   );
   const manager = new Manager({ ...parts, close: () => cloud.close?.() });
   for (const builtIn of chosen) {
-    for (const controller of builtIn.build(cloud, { ...settings, ...cloudSettings }, manager.toolkit))
+    for (const controller of builtIn.build(cloud, { ...settings, ...cloudSettings }, manager.kernel))
       manager.add(controller, roles?.get(builtIn.name));
   }
   const servesOnlyClasses =

@@ -4,11 +4,11 @@ import type { NodeWatch } from '../kube/node-watch.js';
 import type { Logger } from '../contract/contract.js';
 import type { Clock } from '../util/clock.js';
 import type { Metrics } from './metrics.js';
-import type { Shift } from './shift.js';
+import type { LeaderContext } from './leader-context.js';
 
 /** What a manager gives each controller that it builds. */
-export interface Toolkit {
-  /** For reads. Writes go through a Shift. */
+export interface Kernel {
+  /** For reads. Writes go through a LeaderContext. */
   readonly api: KubeApi;
   readonly log: Logger;
   readonly clock: Clock;
@@ -43,10 +43,10 @@ export interface Controller {
    */
   readonly watchesThatMayLag?: readonly Watch[];
   /** Runs once, on the leader. The Lease is kept until it settles. If it rejects, the manager stops. */
-  run(shift: Shift): Promise<void>;
+  run(leader: LeaderContext): Promise<void>;
   /** Says what `run` would do, from caches that were listed once. It changes nothing. */
-  dryRun?(shift: Shift): Promise<DryRunSection>;
-  /** Work that is under way outside the queues of its Shift. */
+  dryRun?(leader: LeaderContext): Promise<DryRunSection>;
+  /** Work that is under way outside the queues of its LeaderContext. */
   busyWith?(): string[];
   /** False when only a restart can help. */
   isLive?(): boolean;

@@ -8,11 +8,11 @@ import { type Clock, finishesWithin, systemClock, untilAborted } from '../util/c
 import { describeError } from '../util/error-text.js';
 import { type Leadership, soleLeader, soleTerm, type Term } from '../util/leadership.js';
 import { Throttle } from '../util/throttle.js';
-import type { Controller, DryRunSection, Toolkit } from './controller.js';
+import type { Controller, DryRunSection, Kernel } from './controller.js';
 import { type Elections, holdLeases, type LeaseRole } from './leases.js';
 import { type ManagerMetrics, managerMetrics } from './manager-metrics.js';
 import { metricsIn, type RegistryLike } from './metrics.js';
-import { type CloudPart, type ManagerSettings, Shift, type ShiftOptions } from './shift.js';
+import { type CloudPart, type ManagerSettings, LeaderContext, type LeaderOptions } from './leader-context.js';
 
 export interface ManagerParts {
   readonly api: KubeApi;
@@ -37,20 +37,22 @@ export interface RunOptions {
   readonly onFailure?: () => void;
 }
 
-type OwnShiftOptions = Pick<ShiftOptions, 'term' | 'stop' | 'api' | 'cachesCurrent'>;
+type OwnLeaderOptions = Pick<LeaderOptions, 'term' | 'stop' | 'api' | 'cachesCurrent'>;
 
 /** Leaves a hand-over the other half of its second. */
 const LAG_PATIENCE_MS = 500;
 const GO_MANAGER_NAME = 'cloud-controller-manager';
-const NO_WRITES: Shift['api'] = { request: () => Promise.reject(new Error('a dry run writes nothing')) };
+const NO_WRITES: LeaderContext['api'] = {
+  request: () => Promise.reject(new Error('a dry run writes nothing')),
+};
 
 /** The life cycle of any set of controllers: fill the caches, lead, run, drain. It runs once. */
 export class Manager {
-  readonly toolkit: Toolkit;
+  readonly kernel: Kernel;
   cachesFilled = false;
   private readonly metrics: ManagerMetrics;
   private readonly roles = new Map<Controller, LeaseRole>();
-  private readonly shifts = new Map<Controller, Shift>();
+  private readonly leaders = new Map<Controller, LeaderContext>();
   private readonly throttles = new Map<CloudPart, Throttle>();
   private elections: Elections | undefined;
 
@@ -61,7 +63,7 @@ export class Manager {
     const onRestart: InformerOptions<never>['onRestart'] = (resource, reason) =>
       this.metrics.watchRestarts.inc({ resource, reason });
     const shared = { api, log, clock, random };
-    this.toolkit = {
+    this.kernel = {
       ...shared,
       metrics,
       nodes: new NodeWatch({ ...shared, onRestart }),
@@ -111,13 +113,13 @@ export class Manager {
       await Promise.all(this.watches().map((watch) => watch.listOnce(signal)));
       for (const controller of this.roles.keys()) {
         const term = { ...soleTerm, lost: signal };
-        const shift = this.newShift(controller, {
+        const leader = this.newLeader(controller, {
           term,
           stop: signal,
           api: NO_WRITES,
           cachesCurrent: Promise.resolve(),
         });
-        const section = await controller.dryRun?.(shift).finally(() => shift.end());
+        const section = await controller.dryRun?.(leader).finally(() => leader.end());
         signal.throwIfAborted();
         if (section) sections.push(section);
       }
@@ -139,8 +141,8 @@ export class Manager {
   /** Empty when only a change or the passing of time can lead to more work. */
   busyWith(): string[] {
     return [...this.roles.keys()].flatMap((controller) => {
-      const shift = this.shifts.get(controller);
-      return shift ? [...shift.busyWith(), ...(controller.busyWith?.() ?? [])] : ['filling the caches'];
+      const leader = this.leaders.get(controller);
+      return leader ? [...leader.busyWith(), ...(controller.busyWith?.() ?? [])] : ['filling the caches'];
     });
   }
 
@@ -170,7 +172,7 @@ export class Manager {
   private newElections(): Elections {
     const { lease, migrationLease } = this.parts;
     if (!lease) return { main: soleLeader };
-    const { api, log, clock } = this.toolkit;
+    const { api, log, clock } = this.kernel;
     const identity = newIdentity();
     const election = (name: string): Leadership => {
       const onChange = (isLeading: boolean): void => this.metrics.leading.set({ name }, Number(isLeading));
@@ -193,41 +195,49 @@ export class Manager {
       const cachesCurrent = proved(watches);
       const mayStart = Promise.all([
         proved(watches.filter((watch) => !watchesThatMayLag.includes(watch))),
-        finishesWithin(this.toolkit.clock, LAG_PATIENCE_MS, cachesCurrent),
+        finishesWithin(this.kernel.clock, LAG_PATIENCE_MS, cachesCurrent),
       ]);
       await Promise.race([mayStart, untilAborted(stop)]);
       if (!stop.aborted && term.isHeld()) await this.runController(controller, { term, stop, cachesCurrent });
     });
   }
 
-  private async runController(controller: Controller, options: Omit<OwnShiftOptions, 'api'>): Promise<void> {
+  private async runController(controller: Controller, options: Omit<OwnLeaderOptions, 'api'>): Promise<void> {
     const { api, apiAs } = this.parts;
     const { identity, name } = controller;
-    const shift = this.newShift(controller, {
+    const leader = this.newLeader(controller, {
       ...options,
       api: identity && apiAs ? apiAs(identity.serviceAccount) : api,
     });
     const running = this.metrics.running.labels({ name: identity?.alias ?? name, manager: GO_MANAGER_NAME });
-    this.shifts.set(controller, shift);
+    this.leaders.set(controller, leader);
     running.set(1);
     try {
-      await controller.run(shift);
+      await controller.run(leader);
     } finally {
-      shift.end();
+      leader.end();
       running.set(0);
     }
   }
 
-  private newShift({ name, identity }: Controller, options: OwnShiftOptions): Shift {
+  private newLeader({ name, identity }: Controller, options: OwnLeaderOptions): LeaderContext {
     const { settings, log } = this.parts;
-    const { clock } = this.toolkit;
+    const { clock } = this.kernel;
     const throttleOf = (part: CloudPart): Throttle => {
       const throttle = this.throttles.get(part) ?? new Throttle(clock);
       this.throttles.set(part, throttle);
       return throttle;
     };
     const eventSource = identity?.eventSource ?? name;
-    return new Shift({ ...options, settings, log, clock, throttleOf, eventSource, metrics: this.metrics });
+    return new LeaderContext({
+      ...options,
+      settings,
+      log,
+      clock,
+      throttleOf,
+      eventSource,
+      metrics: this.metrics,
+    });
   }
 
   private async close(): Promise<void> {

@@ -1,6 +1,6 @@
 import type { Cache } from '../../kube/informer.js';
 import type { StoredNode } from '../../kube/node.js';
-import type { Toolkit } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/controller.js';
 import type { CloudNode } from '../../contract/cloud.js';
 import type { Clock } from '../../util/clock.js';
 import { type Answer, isMachine } from './answer.js';
@@ -25,14 +25,14 @@ interface Entry {
   pending?: Promise<Answer>;
 }
 
-const memories = new WeakMap<Toolkit, InstanceMemory>();
+const memories = new WeakMap<Kernel, InstanceMemory>();
 
 /** The one memory of that manager. Call it in a controller's constructor, before subscribing to Nodes. */
-export function instanceMemoryOf(toolkit: Toolkit): InstanceMemory {
-  let memory = memories.get(toolkit);
+export function instanceMemoryOf(kernel: Kernel): InstanceMemory {
+  let memory = memories.get(kernel);
   if (!memory) {
-    memories.set(toolkit, (memory = new InstanceMemory(toolkit.clock)));
-    toolkit.nodes.subscribe(memory);
+    memories.set(kernel, (memory = new InstanceMemory(kernel.clock)));
+    kernel.nodes.subscribe(memory);
   }
   return memory;
 }

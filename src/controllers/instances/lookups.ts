@@ -1,5 +1,5 @@
-import type { Toolkit } from '../../kernel/controller.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { CloudNode, Instances } from '../../contract/cloud.js';
 import { whenAborted } from '../../util/clock.js';
 import { SettleWindow } from '../../util/settle-window.js';
@@ -9,8 +9,8 @@ import { type Attempt, salvage } from './salvage.js';
 
 export interface LookupOptions {
   readonly instances: Instances;
-  readonly shift: Shift;
-  readonly toolkit: Toolkit;
+  readonly leader: LeaderContext;
+  readonly kernel: Kernel;
   /** How long a lone question waits for others to fill its batch. Default 0. */
   readonly settleMs?: number;
   /** Calls at a time with `fresh`, and without. Default 4 each. */
@@ -47,22 +47,22 @@ export class Lookups {
   private failedBatches = 0;
 
   constructor(private readonly options: LookupOptions) {
-    const { instances, shift, toolkit, settleMs = 0, freshCalls = 4, otherCalls = 4 } = options;
+    const { instances, leader, kernel, settleMs = 0, freshCalls = 4, otherCalls = 4 } = options;
     this.batchSize = instances.batchSize ?? DEFAULT_BATCH_SIZE;
-    this.memory = instanceMemoryOf(toolkit);
+    this.memory = instanceMemoryOf(kernel);
     this.lanes = [
       { fresh: true, limit: freshCalls, waiting: [], running: 0 },
       { fresh: false, limit: otherCalls, waiting: [], running: 0 },
     ];
     const limits = { quietMs: settleMs, maxOpenMs: () => MAX_SETTLE_MS };
-    this.window = new SettleWindow(toolkit.clock, limits, () => this.dispatch());
-    shift.throttle('instances').onWiden(() => this.dispatch());
-    whenAborted(shift.stopping, () => this.stop());
+    this.window = new SettleWindow(kernel.clock, limits, () => this.dispatch());
+    leader.throttle('instances').onWiden(() => this.dispatch());
+    whenAborted(leader.stopping, () => this.stop());
   }
 
   /** Never rejects. Without `fresh`, it shares a look-up of that Node which any controller has under way. */
   ask(node: CloudNode, { fresh = false } = {}): Promise<Answer> {
-    if (this.options.shift.stopping.aborted) return Promise.resolve(unknown(STOPPING));
+    if (this.options.leader.stopping.aborted) return Promise.resolve(unknown(STOPPING));
     const shared = fresh ? undefined : this.memory.pendingFor(node);
     if (shared) return shared;
     const { waiting } = this.lanes[fresh ? 0 : 1];
@@ -83,7 +83,7 @@ export class Lookups {
 
   /** For the controller's own `busyWith`. */
   busyWith(): string[] {
-    const isPaused = this.options.shift.throttle('instances').capacity === 0;
+    const isPaused = this.options.leader.throttle('instances').capacity === 0;
     const isBusy = this.lanes.some(
       ({ running, waiting }) => running > 0 || (waiting.length > 0 && !isPaused),
     );
@@ -91,7 +91,7 @@ export class Lookups {
   }
 
   private dispatch(): void {
-    const throttle = this.options.shift.throttle('instances');
+    const throttle = this.options.leader.throttle('instances');
     const hasRoom = (lane: Lane): boolean =>
       lane.running < lane.limit && this.lanes[0].running + this.lanes[1].running < throttle.capacity;
     const smallest = this.window.isOpen ? this.batchSize : 1;
@@ -131,13 +131,13 @@ export class Lookups {
     fresh: boolean,
     into: Map<CloudNode, Answer>,
   ): Promise<Attempt> {
-    const { instances, shift, toolkit } = this.options;
-    const startedAt = toolkit.clock.now();
+    const { instances, leader, kernel } = this.options;
+    const startedAt = kernel.clock.now();
     let answers: Answer[] = [];
-    const verdict = await shift.calls('instances').read('describe', async (signal) => {
+    const verdict = await leader.calls('instances').read('describe', async (signal) => {
       answers = checkAnswers(
         nodes,
-        await instances.describe({ ...shift.context(signal), nodes: [...nodes], fresh }),
+        await instances.describe({ ...leader.context(signal), nodes: [...nodes], fresh }),
       );
     });
     if (verdict.outcome !== 'done') answers = nodes.map(() => unknownAfter(verdict));
@@ -145,7 +145,7 @@ export class Lookups {
     if (verdict.outcome === 'pending') return 'give-up';
     this.logFailures(nodes, answers, 'details' in verdict && verdict.details);
     if (verdict.outcome === 'done') return 'answered';
-    return toolkit.clock.now() - startedAt > SLOW_FAILURE_MS ? 'give-up' : 'threw';
+    return kernel.clock.now() - startedAt > SLOW_FAILURE_MS ? 'give-up' : 'threw';
   }
 
   private answer({ node, resolve }: Question, answer: Answer): void {
@@ -158,21 +158,21 @@ export class Lookups {
     answers: readonly Answer[],
     details?: object | false,
   ): void {
-    const { shift, toolkit } = this.options;
+    const { leader, kernel } = this.options;
     const failures = answers.flatMap((answer, index) =>
       answer.state === 'unknown' ? { node: nodes[index]?.name, error: answer.message } : [],
     );
-    if (failures.length === 0 || shift.stopping.aborted) return;
-    const isQuiet = toolkit.clock.now() - this.loggedAt < REPEAT_LOG_MS;
-    if (!isQuiet) this.loggedAt = toolkit.clock.now();
+    if (failures.length === 0 || leader.stopping.aborted) return;
+    const isQuiet = kernel.clock.now() - this.loggedAt < REPEAT_LOG_MS;
+    if (!isQuiet) this.loggedAt = kernel.clock.now();
     const fields = { ...failures[0], failed: failures.length, asked: nodes.length, ...details };
-    toolkit.log[isQuiet ? 'debug' : 'warn'](fields, 'Could not look up the machines of some Nodes');
+    kernel.log[isQuiet ? 'debug' : 'warn'](fields, 'Could not look up the machines of some Nodes');
   }
 
   /** A look-up changes nothing, so none is worth waiting for. */
   private stop(): void {
     this.window.stop();
-    this.options.shift.calls('instances').abortAll(new Error(STOPPING));
+    this.options.leader.calls('instances').abortAll(new Error(STOPPING));
     for (const question of this.lanes.flatMap(({ waiting }) => waiting.splice(0)))
       this.answer(question, unknown(STOPPING));
   }

@@ -1,6 +1,6 @@
 import type { Occurrence } from '../../kube/events.js';
-import type { Toolkit } from '../../kernel/controller.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { CloudNode } from '../../contract/cloud.js';
 
 /** Why a Node is not as it should be. */
@@ -20,23 +20,23 @@ export class NodeReporter {
   private readonly warned = new WeakMap<object, Problem & { readonly at: number }>();
 
   constructor(
-    private readonly shift: Shift,
-    private readonly toolkit: Toolkit,
+    private readonly leader: LeaderContext,
+    private readonly kernel: Kernel,
   ) {}
 
   record({ name, uid }: CloudNode, occurrence: Occurrence, logFields?: object): void {
     const { type, reason, message } = occurrence;
-    this.toolkit.log[type === 'Warning' ? 'warn' : 'info']({ node: name, reason, ...logFields }, message);
-    this.shift.events.record({ apiVersion: 'v1', kind: 'Node', name, uid }, occurrence);
+    this.kernel.log[type === 'Warning' ? 'warn' : 'info']({ node: name, reason, ...logFields }, message);
+    this.leader.events.record({ apiVersion: 'v1', kind: 'Node', name, uid }, occurrence);
   }
 
   /** For a problem that each retry meets again. `episode` is any object that lives as long as those retries. */
   warn(node: CloudNode, episode: object, reason: string, { cause, message }: Problem): void {
-    const now = this.toolkit.clock.now();
+    const now = this.kernel.clock.now();
     const last = this.warned.get(episode);
     const isRepeat =
       last?.cause === cause && now - last.at < (last.message === message ? REPEAT_MS : REWORD_MS);
-    if (isRepeat || this.shift.stopping.aborted) return;
+    if (isRepeat || this.leader.stopping.aborted) return;
     this.warned.set(episode, { cause, message, at: now });
     this.record(node, { type: 'Warning', reason, message });
   }

@@ -1,16 +1,16 @@
-import type { Shift } from '../../kernel/shift.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import { type Clock, sleep } from '../../util/clock.js';
 
-/** Starts a pass now and after each period, until the shift stops. Resolves when its work has drained. */
+/** Starts a pass now and after each period, until the leader stops. Resolves when its work has drained. */
 export async function repeatUntilDrained(
-  shift: Shift,
+  leader: LeaderContext,
   clock: Clock,
   periodMs: number,
   pass: () => void,
 ): Promise<void> {
-  while (!shift.stopping.aborted) {
+  while (!leader.stopping.aborted) {
     pass();
-    await sleep(clock, periodMs, shift.stopping);
+    await sleep(clock, periodMs, leader.stopping);
   }
-  await shift.drainOnStop();
+  await leader.drainOnStop();
 }

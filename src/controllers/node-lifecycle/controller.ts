@@ -1,6 +1,6 @@
 import type { Watch } from '../../kube/informer.js';
-import type { Controller, DryRunSection, Toolkit } from '../../kernel/controller.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { Controller, DryRunSection, Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Instances } from '../../contract/cloud.js';
 import { type InstanceMemory, instanceMemoryOf } from '../instances/instance-memory.js';
 import { Lookups } from '../instances/lookups.js';
@@ -31,29 +31,29 @@ export class NodeLifecycleController implements Controller {
   constructor(
     private readonly instances: Instances,
     private readonly settings: NodeLifecycleSettings,
-    private readonly toolkit: Toolkit,
+    private readonly kernel: Kernel,
   ) {
-    this.metrics = new LifecycleMetrics(toolkit.metrics);
-    this.memory = instanceMemoryOf(toolkit);
-    this.nodes = new MonitoredNodes(instances.nodeAnnotations, toolkit.clock, this.wake);
-    this.watches = [toolkit.nodes.subscribe(this.nodes)];
+    this.metrics = new LifecycleMetrics(kernel.metrics);
+    this.memory = instanceMemoryOf(kernel);
+    this.nodes = new MonitoredNodes(instances.nodeAnnotations, kernel.clock, this.wake);
+    this.watches = [kernel.nodes.subscribe(this.nodes)];
   }
 
-  async run(shift: Shift): Promise<void> {
-    const { instances, nodes, memory, metrics, settings, toolkit, wake } = this;
-    const parts = { nodes, memory, settings, toolkit, reporter: new NodeReporter(shift, toolkit) };
-    const lookups = new Lookups({ instances, shift, toolkit });
+  async run(leader: LeaderContext): Promise<void> {
+    const { instances, nodes, memory, metrics, settings, kernel, wake } = this;
+    const parts = { nodes, memory, settings, kernel, reporter: new NodeReporter(leader, kernel) };
+    const lookups = new Lookups({ instances, leader, kernel });
     const monitor = new Monitor({ ...parts, lookups, wake });
-    this.running = { lookups, sync: new LifecycleSync({ ...parts, lookups, metrics, shift }) };
-    metrics.follow(nodes, shift.over);
+    this.running = { lookups, sync: new LifecycleSync({ ...parts, lookups, metrics, leader }) };
+    metrics.follow(nodes, leader.over);
     for (const name of nodes.byName.keys()) wake(name);
-    toolkit.log.info({}, 'The cloud-node-lifecycle controller is running');
-    await repeatUntilDrained(shift, toolkit.clock, settings.nodeMonitorPeriodMs, () => monitor.pass());
+    kernel.log.info({}, 'The cloud-node-lifecycle controller is running');
+    await repeatUntilDrained(leader, kernel.clock, settings.nodeMonitorPeriodMs, () => monitor.pass());
   }
 
-  dryRun(shift: Shift): Promise<DryRunSection> {
-    const { instances, nodes, memory, settings, toolkit } = this;
-    return dryRun({ nodes, memory, settings, lookups: new Lookups({ instances, shift, toolkit }) });
+  dryRun(leader: LeaderContext): Promise<DryRunSection> {
+    const { instances, nodes, memory, settings, kernel } = this;
+    return dryRun({ nodes, memory, settings, lookups: new Lookups({ instances, leader, kernel }) });
   }
 
   busyWith(): string[] {

@@ -1,4 +1,4 @@
-import type { Toolkit } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/controller.js';
 import type { CloudNode } from '../../contract/cloud.js';
 import type { Answer, Unknown } from '../instances/answer.js';
 import type { InstanceMemory } from '../instances/instance-memory.js';
@@ -16,7 +16,7 @@ export interface MonitorParts {
   readonly lookups: Lookups;
   readonly reporter: NodeReporter;
   readonly settings: NodeLifecycleSettings;
-  readonly toolkit: Toolkit;
+  readonly kernel: Kernel;
   /** The Node may have an order to carry out. */
   readonly wake: (name: string) => void;
 }
@@ -53,7 +53,7 @@ export class Monitor {
   }
 
   private get now(): number {
-    return this.parts.toolkit.clock.now();
+    return this.parts.kernel.clock.now();
   }
 
   /** A first look. No deletion rests on it alone. */

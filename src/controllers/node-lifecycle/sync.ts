@@ -1,7 +1,7 @@
 import { ApiError } from '../../kube/api.js';
 import type { StoredNode } from '../../kube/node.js';
-import type { Toolkit } from '../../kernel/controller.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { SyncQueue } from '../../kernel/sync-queue.js';
 import { finishesWithin } from '../../util/clock.js';
 import { describeError } from '../../util/error-text.js';
@@ -24,8 +24,8 @@ export interface LifecycleSyncParts {
   readonly reporter: NodeReporter;
   readonly metrics: LifecycleMetrics;
   readonly settings: NodeLifecycleSettings;
-  readonly shift: Shift;
-  readonly toolkit: Toolkit;
+  readonly leader: LeaderContext;
+  readonly kernel: Kernel;
 }
 
 const CONCURRENCY = 8;
@@ -42,17 +42,17 @@ export class LifecycleSync {
   private readonly budget: DeletionBudget;
 
   constructor(private readonly parts: LifecycleSyncParts) {
-    const { nodes, settings, shift, toolkit } = parts;
-    this.writer = new NodeWriter(shift.api);
-    this.budget = new DeletionBudget(settings.maxNotFoundDeletions, () => nodes.byName.size, toolkit.clock);
-    this.queue = shift.queue({
+    const { nodes, settings, leader, kernel } = parts;
+    this.writer = new NodeWriter(leader.api);
+    this.budget = new DeletionBudget(settings.maxNotFoundDeletions, () => nodes.byName.size, kernel.clock);
+    this.queue = leader.queue({
       noun: 'Nodes',
       concurrency: CONCURRENCY,
       due: (name) => {
         const monitored = nodes.byName.get(name);
         const action = monitored && this.plan(monitored);
         if (!action) return Infinity;
-        if (monitored.writeAt > toolkit.clock.now()) return monitored.writeAt;
+        if (monitored.writeAt > kernel.clock.now()) return monitored.writeAt;
         return action.kind === 'untaint' ? 'high' : 'normal';
       },
       work: (name) => this.work(name),
@@ -64,20 +64,20 @@ export class LifecycleSync {
   }
 
   private plan(monitored: MonitoredNode, facts = monitored.facts): Action | undefined {
-    const { memory, toolkit } = this.parts;
+    const { memory, kernel } = this.parts;
     const isUnmanaged = memory.isUnmanaged(facts.node) ?? false;
     return plan({
       facts,
       judged: monitored.facts,
       order: monitored.inquiry?.order,
       isUnmanaged,
-      now: toolkit.clock.now(),
+      now: kernel.clock.now(),
     });
   }
 
   private async work(name: string): Promise<void> {
-    const { nodes, reporter, shift, toolkit } = this.parts;
-    shift.events.holdBack(this.queue.depth > 0);
+    const { nodes, reporter, leader, kernel } = this.parts;
+    leader.events.holdBack(this.queue.depth > 0);
     const monitored = nodes.byName.get(name);
     const action = monitored && this.plan(monitored);
     if (!action) return;
@@ -85,14 +85,14 @@ export class LifecycleSync {
     const refund = isCapped ? this.budget.take() : undefined;
     if (isCapped && !refund) return this.holdBack(monitored);
     if (monitored.inquiry) monitored.inquiry.hold = undefined;
-    monitored.writeAt = toolkit.clock.now() + WATCH_LAG_MS;
+    monitored.writeAt = kernel.clock.now() + WATCH_LAG_MS;
     try {
       if (!(await this.carryOut(monitored, action))) refund?.();
       monitored.writeFailures = 0;
     } catch (error) {
       // After any other error the Node may have been deleted all the same.
       if (error instanceof ApiError && error.status < 500) refund?.();
-      monitored.writeAt = toolkit.clock.now() + retryDelayMs(RETRY, ++monitored.writeFailures);
+      monitored.writeAt = kernel.clock.now() + retryDelayMs(RETRY, ++monitored.writeFailures);
       const [reason, what] =
         action.kind === 'delete'
           ? ['DeletingNodeFailed', `Failed deleting node ${name}`]
@@ -114,9 +114,9 @@ export class LifecycleSync {
       if (due?.kind === 'delete' && action.kind === 'delete') return due.evidence === action.evidence;
       return due?.kind === action.kind;
     };
-    const { memory, lookups, toolkit } = this.parts;
+    const { memory, lookups, kernel } = this.parts;
     const { node } = monitored.facts;
-    if (!memory.historyOf(node)) await finishesWithin(toolkit.clock, OWNER_PATIENCE_MS, lookups.ask(node));
+    if (!memory.historyOf(node)) await finishesWithin(kernel.clock, OWNER_PATIENCE_MS, lookups.ask(node));
     let stored = await this.writer.read(node);
     for (let attempt = 0; stored && isStillDue(stored); attempt++) {
       if (attempt === MAX_WRITE_ATTEMPTS) throw keepsChanging();
@@ -134,7 +134,7 @@ export class LifecycleSync {
           action.kind === 'taint'
             ? 'Tainted a Node whose machine is stopped'
             : 'Removed the shutdown taint from a Ready Node';
-        toolkit.log.info({ node: stored.metadata.name }, message);
+        kernel.log.info({ node: stored.metadata.name }, message);
         return true;
       }
       stored = result.node;

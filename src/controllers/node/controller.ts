@@ -1,6 +1,6 @@
 import type { Watch } from '../../kube/informer.js';
-import type { Controller, DryRunSection, Toolkit } from '../../kernel/controller.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { Controller, DryRunSection, Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Instances } from '../../contract/cloud.js';
 import { type InstanceMemory, instanceMemoryOf } from '../instances/instance-memory.js';
 import { Lookups } from '../instances/lookups.js';
@@ -30,37 +30,37 @@ export class NodeController implements Controller {
   constructor(
     private readonly instances: Instances,
     private readonly settings: NodeSettings,
-    private readonly toolkit: Toolkit,
+    private readonly kernel: Kernel,
   ) {
-    this.memory = instanceMemoryOf(toolkit);
+    this.memory = instanceMemoryOf(kernel);
     this.nodes = new TrackedNodes(instances.nodeAnnotations, (name) => this.sync?.wake(name));
-    this.metrics = new NodeMetrics(toolkit.metrics);
-    this.watches = [toolkit.nodes.subscribe(this.nodes)];
+    this.metrics = new NodeMetrics(kernel.metrics);
+    this.watches = [kernel.nodes.subscribe(this.nodes)];
   }
 
-  async run(shift: Shift): Promise<void> {
-    const { nodes, memory, metrics, settings, toolkit } = this;
-    const lookups = (this.lookups = this.newLookups(shift));
-    const sync = (this.sync = new NodeSync({ nodes, memory, lookups, metrics, settings, shift, toolkit }));
-    metrics.follow(nodes, memory, shift.over);
-    toolkit.log.info({}, 'The cloud-node controller is running');
-    await repeatUntilDrained(shift, toolkit.clock, settings.nodeStatusUpdateFrequencyMs, () =>
+  async run(leader: LeaderContext): Promise<void> {
+    const { nodes, memory, metrics, settings, kernel } = this;
+    const lookups = (this.lookups = this.newLookups(leader));
+    const sync = (this.sync = new NodeSync({ nodes, memory, lookups, metrics, settings, leader, kernel }));
+    metrics.follow(nodes, memory, leader.over);
+    kernel.log.info({}, 'The cloud-node controller is running');
+    await repeatUntilDrained(leader, kernel.clock, settings.nodeStatusUpdateFrequencyMs, () =>
       sync.refreshAll(),
     );
   }
 
-  dryRun(shift: Shift): Promise<DryRunSection> {
-    return dryRun(this.nodes, this.newLookups(shift));
+  dryRun(leader: LeaderContext): Promise<DryRunSection> {
+    return dryRun(this.nodes, this.newLookups(leader));
   }
 
   busyWith(): string[] {
     return this.lookups?.busyWith() ?? [];
   }
 
-  private newLookups(shift: Shift): Lookups {
-    const { instances, settings, toolkit } = this;
+  private newLookups(leader: LeaderContext): Lookups {
+    const { instances, settings, kernel } = this;
     const { nodeSettleMs: settleMs, concurrentNodeSyncs: freshCalls } = settings;
     const otherCalls = settings.concurrentNodeStatusUpdates || freshCalls;
-    return new Lookups({ instances, shift, toolkit, settleMs, freshCalls, otherCalls });
+    return new Lookups({ instances, leader, kernel, settleMs, freshCalls, otherCalls });
   }
 }

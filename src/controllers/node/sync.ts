@@ -1,6 +1,6 @@
 import { UNINITIALIZED_TAINT } from '../../kube/node.js';
-import type { Toolkit } from '../../kernel/controller.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { SyncQueue } from '../../kernel/sync-queue.js';
 import { describeError } from '../../util/error-text.js';
 import { type Answer, isMachine, type Machine } from '../instances/answer.js';
@@ -29,8 +29,8 @@ export interface NodeSyncParts {
   readonly lookups: Lookups;
   readonly metrics: NodeMetrics;
   readonly settings: NodeSettings;
-  readonly shift: Shift;
-  readonly toolkit: Toolkit;
+  readonly leader: LeaderContext;
+  readonly kernel: Kernel;
 }
 
 /** No pod can start on a Node that waits, so its retries stay frequent. */
@@ -49,10 +49,10 @@ export class NodeSync {
   private readonly reporter: NodeReporter;
 
   constructor(private readonly parts: NodeSyncParts) {
-    const { shift, toolkit, settings, metrics } = parts;
-    this.writer = new NodeWriter(shift.api);
-    this.reporter = new NodeReporter(shift, toolkit);
-    this.queue = shift.queue({
+    const { leader, kernel, settings, metrics } = parts;
+    this.writer = new NodeWriter(leader.api);
+    this.reporter = new NodeReporter(leader, kernel);
+    this.queue = leader.queue({
       noun: 'Nodes',
       concurrency: settings.concurrentNodeSyncs,
       metrics: metrics.queue,
@@ -78,7 +78,7 @@ export class NodeSync {
   }
 
   private get now(): number {
-    return this.parts.toolkit.clock.now();
+    return this.parts.kernel.clock.now();
   }
 
   private taskOf(tracked: TrackedNode | undefined): Task {
@@ -86,8 +86,8 @@ export class NodeSync {
   }
 
   private async work(name: string): Promise<void> {
-    const { nodes, shift } = this.parts;
-    shift.events.holdBack(this.queue.depth > 0);
+    const { nodes, leader } = this.parts;
+    leader.events.holdBack(this.queue.depth > 0);
     const tracked = nodes.byName.get(name);
     if (!tracked) return;
     const task = this.taskOf(tracked);
@@ -143,7 +143,7 @@ export class NodeSync {
 
   /** Plans again from the answer to each write, so it does not depend on the watch keeping up. */
   private async bringInLine(tracked: TrackedNode, machine: Machine): Promise<NodeProblem | undefined> {
-    const { nodes, toolkit } = this.parts;
+    const { nodes, kernel } = this.parts;
     let { facts } = tracked;
     const { node, isInitialized: isRefresh } = facts;
     for (let attempt = 0; attempt < MAX_WRITE_ATTEMPTS; attempt++) {
@@ -156,7 +156,7 @@ export class NodeSync {
         if (!stored) return undefined;
         facts = factsOf(stored);
         const addresses = formatAddresses(facts.node.addresses);
-        if (isRefresh) toolkit.log.info({ node: node.name, addresses }, "Updated a Node's addresses");
+        if (isRefresh) kernel.log.info({ node: node.name, addresses }, "Updated a Node's addresses");
         continue;
       }
       const result = await this.writer.edit({ ...node, resourceVersion: facts.resourceVersion }, write.edit);
@@ -168,7 +168,7 @@ export class NodeSync {
   }
 
   private announce({ node, creationTimestamp }: NodeFacts, labelsLeftOut: readonly string[]): void {
-    this.parts.metrics.initialized(creationTimestamp, this.parts.toolkit.clock.date());
+    this.parts.metrics.initialized(creationTimestamp, this.parts.kernel.clock.date());
     this.reporter.record(node, { type: 'Normal', reason: 'Synced', message: 'Node synced successfully' });
     if (labelsLeftOut.length === 0) return;
     const message = `Left out some of the cloud's labels: ${labelsLeftOut.join('; ')}`;

@@ -1,9 +1,9 @@
 import type { Counter } from 'prom-client';
 import { z } from 'zod';
 import { SERVICES } from '../../kube/api.js';
-import type { Controller, DryRunSection, Toolkit } from '../../kernel/controller.js';
+import type { Controller, DryRunSection, Kernel } from '../../kernel/controller.js';
 import type { Reading } from '../../kernel/metrics.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Inventory } from '../../contract/cloud.js';
 import { backoffMs } from '../../util/backoff.js';
 import { untilAborted } from '../../util/clock.js';
@@ -49,9 +49,9 @@ export class OrphanController implements Controller {
     private readonly inventory: Inventory,
     private readonly services: LoadBalancerController | undefined,
     private readonly settings: Settings & Required<OrphanTuning>,
-    private readonly toolkit: Toolkit,
+    private readonly kernel: Kernel,
   ) {
-    const { metrics } = toolkit;
+    const { metrics } = kernel;
     this.policy = { ...settings, canDelete: inventory.ensureDeleted !== undefined };
     this.metrics = {
       orphans: metrics.reading(
@@ -69,29 +69,29 @@ export class OrphanController implements Controller {
     };
   }
 
-  async run(shift: Shift): Promise<void> {
+  async run(leader: LeaderContext): Promise<void> {
     // The inventory may use what the provider's initialize sets up.
-    await Promise.race([this.services?.serving, untilAborted(shift.stopping)]);
-    if (shift.stopping.aborted) return;
-    this.metrics.orphans.from(() => this.found.size, shift.over);
-    this.metrics.refused.from(() => Number(this.isRefusing), shift.over);
-    const queue = shift.queue({
+    await Promise.race([this.services?.serving, untilAborted(leader.stopping)]);
+    if (leader.stopping.aborted) return;
+    this.metrics.orphans.from(() => this.found.size, leader.over);
+    this.metrics.refused.from(() => Number(this.isRefusing), leader.over);
+    const queue = leader.queue({
       noun: 'looks for orphans',
       concurrency: 1,
-      throttle: shift.throttle('inventory'),
-      due: () => (this.toolkit.clock.now() >= this.nextLookAt ? 'normal' : this.nextLookAt),
-      work: () => this.sweep(shift),
+      throttle: leader.throttle('inventory'),
+      due: () => (this.kernel.clock.now() >= this.nextLookAt ? 'normal' : this.nextLookAt),
+      work: () => this.sweep(leader),
     });
     queue.wake(KEY);
-    const drained = shift.drainOnStop();
+    const drained = leader.drainOnStop();
     this.services?.closeAfter(drained);
     await drained;
   }
 
-  async dryRun(shift: Shift): Promise<DryRunSection> {
+  async dryRun(leader: LeaderContext): Promise<DryRunSection> {
     let found: Survey;
     try {
-      found = await this.survey(shift);
+      found = await this.survey(leader);
     } catch (error) {
       const orphansError = describeError(error);
       return { data: { orphansError }, text: `Cannot look for orphans: ${orphansError}\n` };
@@ -121,12 +121,12 @@ export class OrphanController implements Controller {
     return { data: { orphans }, text };
   }
 
-  private async sweep(shift: Shift): Promise<void> {
-    const { clock, log, random } = this.toolkit;
+  private async sweep(leader: LeaderContext): Promise<void> {
+    const { clock, log, random } = this.kernel;
     const { resyncPeriodMs, minBackoffMs: initialMs, maxBackoffMs: maxMs } = this.settings;
     const startedAt = clock.now();
     try {
-      const found = await this.survey(shift);
+      const found = await this.survey(leader);
       this.report(found);
       this.deleteAt = graceEnds(this.deleteAt, found, this.policy, clock.now());
       this.failures = 0;
@@ -136,7 +136,7 @@ export class OrphanController implements Controller {
       );
       this.followsDeletion = due !== undefined;
       // Each deletion gets a look of its own, because a Service may claim the next orphan meanwhile.
-      if (due) await this.delete(shift, due);
+      if (due) await this.delete(leader, due);
       this.nextLookAt = [...this.deleteAt.values()].reduce(
         (first, at) => Math.min(first, at),
         clock.now() + (resyncPeriodMs || Infinity),
@@ -149,7 +149,7 @@ export class OrphanController implements Controller {
           : backoffMs({ initialMs, maxMs }, ++this.failures, random);
       this.nextLookAt = clock.now() + waitMs;
       const details = verdict?.outcome === 'failed' && verdict.details;
-      if (!shift.stopping.aborted)
+      if (!leader.stopping.aborted)
         log.warn(
           { error: describeError(error), ...details, retryInMs: waitMs },
           'Could not sweep for orphaned load balancers',
@@ -157,23 +157,23 @@ export class OrphanController implements Controller {
     }
   }
 
-  private survey(shift: Shift): Promise<Survey> {
+  private survey(leader: LeaderContext): Promise<Survey> {
     const ignore = (): void => undefined;
     return survey({
-      listInventory: () => this.listInventory(shift),
+      listInventory: () => this.listInventory(leader),
       eachService: (put) =>
-        this.toolkit
+        this.kernel
           .watch<StoredService>({ resource: SERVICES, cache: { put, remove: ignore, retainOnly: ignore } })
-          .listOnce(shift.stopping),
+          .listOnce(leader.stopping),
       trackedUids: () => this.services?.trackedUids() ?? [],
       lockKeysOf: (service) => this.services?.lockKeysOf(service) ?? [],
     });
   }
 
-  private async listInventory(shift: Shift): Promise<Listed[]> {
+  private async listInventory(leader: LeaderContext): Promise<Listed[]> {
     let listed: Listed[] = [];
-    const verdict = await shift.calls('inventory').read('list_load_balancers', async (signal) => {
-      const result = listSchema.safeParse(await this.inventory.list(shift.context(signal)));
+    const verdict = await leader.calls('inventory').read('list_load_balancers', async (signal) => {
+      const result = listSchema.safeParse(await this.inventory.list(leader.context(signal)));
       if (!result.success)
         throw new Error(`the inventory returned a bad list: ${describeIssues(result.error)}`);
       listed = result.data;
@@ -183,7 +183,7 @@ export class OrphanController implements Controller {
   }
 
   private report(found: Survey): void {
-    const { log } = this.toolkit;
+    const { log } = this.kernel;
     const { orphans, adopted } = found;
     const fieldsOf = ({ id, serviceUID }: Listed): object => ({
       id: publishable(id),
@@ -205,12 +205,12 @@ export class OrphanController implements Controller {
     this.isRefusing = refusal !== undefined;
   }
 
-  private async delete(shift: Shift, loadBalancer: Listed): Promise<void> {
-    const { log, clock } = this.toolkit;
+  private async delete(leader: LeaderContext, loadBalancer: Listed): Promise<void> {
+    const { log, clock } = this.kernel;
     const [id, identity] = [publishable(loadBalancer.id), identityOf(loadBalancer)];
-    if (shift.stopping.aborted) return;
-    const verdict = await shift.calls('inventory').run('delete_orphan', async (signal) => {
-      await this.inventory.ensureDeleted?.({ ...shift.context(signal), loadBalancer: { ...loadBalancer } });
+    if (leader.stopping.aborted) return;
+    const verdict = await leader.calls('inventory').run('delete_orphan', async (signal) => {
+      await this.inventory.ensureDeleted?.({ ...leader.context(signal), loadBalancer: { ...loadBalancer } });
     });
     if (verdict.outcome !== 'done') {
       const retryInMs = verdict.outcome === 'pending' ? verdict.afterMs : this.settings.maxBackoffMs;

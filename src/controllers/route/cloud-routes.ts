@@ -1,4 +1,4 @@
-import type { Shift } from '../../kernel/shift.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { CloudNode, Route, Routes } from '../../contract/cloud.js';
 import type { Logger } from '../../contract/contract.js';
 import type { Verdict } from '../../util/verdict.js';
@@ -13,15 +13,15 @@ export class CloudRoutes {
 
   constructor(
     private readonly routes: Routes,
-    private readonly shift: Shift,
+    private readonly leader: LeaderContext,
     private readonly log: Logger,
   ) {}
 
   /** By canonical destination. */
   async list(): Promise<Map<string, Route[]> | Failure> {
     let sorted: ReturnType<typeof sortRoutes> = { byCidr: new Map(), odd: [] };
-    const verdict = await this.shift.calls('routes').read('listRoutes', async (signal) => {
-      sorted = sortRoutes(await this.routes.list(this.shift.context(signal)));
+    const verdict = await this.leader.calls('routes').read('listRoutes', async (signal) => {
+      sorted = sortRoutes(await this.routes.list(this.leader.context(signal)));
     });
     if (verdict.outcome !== 'done') return verdict;
     const { byCidr, odd } = sorted;
@@ -35,11 +35,11 @@ export class CloudRoutes {
   ensure(cidr: string, node: CloudNode, wrong: readonly Route[], onDeadline: () => void): Promise<Verdict> {
     const log = this.log.child({ cidr, node: node.name });
     return inTurn(wrong.length > 0 ? wrong : [undefined], async (existing) => {
-      const verdict = await this.shift.calls('routes').run(
+      const verdict = await this.leader.calls('routes').run(
         'ensureRoute',
         (signal) =>
           this.routes.ensure({
-            ...this.shift.context(signal, log),
+            ...this.leader.context(signal, log),
             cidr,
             node,
             ...(existing && { existing }),
@@ -55,11 +55,11 @@ export class CloudRoutes {
   delete(cidr: string, routes: readonly Route[], onDeadline: () => void): Promise<Verdict> {
     const log = this.log.child({ cidr });
     return inTurn(routes, async (route) => {
-      const verdict = await this.shift
+      const verdict = await this.leader
         .calls('routes')
         .run(
           'deleteRoute',
-          (signal) => this.routes.ensureDeleted({ ...this.shift.context(signal, log), route }),
+          (signal) => this.routes.ensureDeleted({ ...this.leader.context(signal, log), route }),
           {
             log,
             onDeadline,

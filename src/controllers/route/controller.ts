@@ -1,6 +1,6 @@
 import type { Watch } from '../../kube/informer.js';
-import type { Controller, DryRunSection, Toolkit } from '../../kernel/controller.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { Controller, DryRunSection, Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Instances, Routes } from '../../contract/cloud.js';
 import { instanceMemoryOf } from '../instances/instance-memory.js';
 import { ROUTE_CONTROLLER } from '../names.js';
@@ -24,17 +24,17 @@ export class RouteController implements Controller {
   constructor(
     private readonly cloud: { readonly routes: Routes; readonly instances: Instances | undefined },
     private readonly settings: RouteSettings,
-    private readonly toolkit: Toolkit,
+    private readonly kernel: Kernel,
   ) {
     // The memory must hear of a Node before we ask about it.
-    if (cloud.instances) instanceMemoryOf(toolkit);
-    this.metrics = new RouteMetrics(toolkit.metrics);
+    if (cloud.instances) instanceMemoryOf(kernel);
+    this.metrics = new RouteMetrics(kernel.metrics);
     this.nodes = new NodeCache(cloud.instances);
-    this.watches = [toolkit.nodes.subscribe(this.nodes)];
+    this.watches = [kernel.nodes.subscribe(this.nodes)];
   }
 
-  async run(shift: Shift): Promise<void> {
-    const { cloud, nodes, settings, metrics, toolkit } = this;
+  async run(leader: LeaderContext): Promise<void> {
+    const { cloud, nodes, settings, metrics, kernel } = this;
     const { clusterCIDRs } = settings;
     this.scheduler = new Scheduler({
       ...cloud,
@@ -42,24 +42,24 @@ export class RouteController implements Controller {
       nodeWatch: this.watches[0],
       settings,
       metrics,
-      toolkit,
-      shift,
+      kernel,
+      leader,
     });
-    toolkit.log.info({ clusterCIDRs }, 'The route controller is running');
+    kernel.log.info({ clusterCIDRs }, 'The route controller is running');
     if (clusterCIDRs.length === 0)
-      toolkit.log.warn('No route will be deleted, because the option clusterCIDRs is empty');
-    await shift.drainOnStop();
+      kernel.log.warn('No route will be deleted, because the option clusterCIDRs is empty');
+    await leader.drainOnStop();
   }
 
-  async dryRun(shift: Shift): Promise<DryRunSection> {
-    const { cloud, nodes, settings, toolkit } = this;
-    const listed = await new CloudRoutes(cloud.routes, shift, toolkit.log).list();
+  async dryRun(leader: LeaderContext): Promise<DryRunSection> {
+    const { cloud, nodes, settings, kernel } = this;
+    const listed = await new CloudRoutes(cloud.routes, leader, kernel.log).list();
     if (!(listed instanceof Map)) throw new Error(`cannot list the cloud's routes: ${listed.message}`);
     const ownerships = new Ownerships({
       instances: cloud.instances,
       nodes,
-      shift,
-      toolkit,
+      leader,
+      kernel,
       settings,
       onChange: () => {},
     });

@@ -1,6 +1,6 @@
-import type { Shift } from '../../kernel/shift.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Watch } from '../../kube/informer.js';
-import type { Toolkit } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/controller.js';
 import { whenAborted } from '../../util/clock.js';
 import type { CloudRoutes } from './cloud-routes.js';
 import type { RouteMetrics } from './metrics.js';
@@ -16,8 +16,8 @@ export interface EvidenceParts {
   readonly cloud: CloudRoutes;
   readonly nodeWatch: Watch;
   readonly periodMs: number;
-  readonly shift: Shift;
-  readonly toolkit: Toolkit;
+  readonly leader: LeaderContext;
+  readonly kernel: Kernel;
   readonly metrics: RouteMetrics;
   retryDelayMs(failures: number): number;
   onRead(): void;
@@ -34,9 +34,9 @@ export class Evidence {
   private listFailures = 0;
 
   constructor(private readonly parts: EvidenceParts) {
-    const { table, shift, toolkit, periodMs } = parts;
-    const shared = { shift, clock: toolkit.clock, tick: () => table.tick(), onRead: () => parts.onRead() };
-    const throttle = shift.throttle('routes');
+    const { table, leader, kernel, periodMs } = parts;
+    const shared = { leader, clock: kernel.clock, tick: () => table.tick(), onRead: () => parts.onRead() };
+    const throttle = leader.throttle('routes');
     this.reads = {
       routes: new PacedRead({
         ...shared,
@@ -55,11 +55,11 @@ export class Evidence {
 
   /** Undefined before the first list of routes. */
   observe(cidr: string): Observed | undefined {
-    const { survey, table, toolkit, periodMs } = this.parts;
+    const { survey, table, kernel, periodMs } = this.parts;
     const [list, nodeList] = [this.reads.routes.last, this.reads.nodes.last];
     if (!list) return undefined;
     const { routes, routesTick, claimTick, write, writeTick } = table.get(cidr);
-    const now = toolkit.clock.now();
+    const now = kernel.clock.now();
     const isWriteSettled = write !== undefined && list.startedAt >= write.endedAt + LIST_LAG_MS;
     const routedUid = isWriteSettled || write?.failure ? undefined : write?.node?.uid;
     return {
@@ -84,7 +84,7 @@ export class Evidence {
 
   private async listRoutes(): Promise<number | undefined> {
     const { parts } = this;
-    const { clock, log } = parts.toolkit;
+    const { clock, log } = parts.kernel;
     parts.metrics.lists.inc();
     const result = await parts.cloud.list();
     if (result instanceof Map) {
@@ -92,20 +92,20 @@ export class Evidence {
       return void parts.table.listed(result);
     }
     if (result.outcome === 'pending') return clock.now() + result.afterMs;
-    if (!parts.shift.isInterrupted)
+    if (!parts.leader.isInterrupted)
       log.error({ error: result.message, ...result.details }, "Could not list the cloud's routes");
     return clock.now() + parts.retryDelayMs(++this.listFailures);
   }
 
   /** The watch may lag without knowing it, and Go's role for this controller cannot get a single Node. */
   private listNodes(): Promise<number | undefined> {
-    const { nodeWatch, shift } = this.parts;
+    const { nodeWatch, leader } = this.parts;
     return new Promise((resolve) => {
       const giveUp = (): void => resolve(Infinity);
-      if (shift.stopping.aborted) return giveUp();
-      whenAborted(shift.stopping, giveUp);
+      if (leader.stopping.aborted) return giveUp();
+      whenAborted(leader.stopping, giveUp);
       void nodeWatch.relist().then(() => {
-        shift.stopping.removeEventListener('abort', giveUp);
+        leader.stopping.removeEventListener('abort', giveUp);
         resolve(undefined);
       });
     });

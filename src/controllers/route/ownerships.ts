@@ -1,5 +1,5 @@
-import type { Toolkit } from '../../kernel/controller.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Instances } from '../../contract/cloud.js';
 import { whenAborted } from '../../util/clock.js';
 import { KeyedTimers } from '../../util/keyed-timers.js';
@@ -14,8 +14,8 @@ import type { RouteSettings } from './settings.js';
 export interface OwnershipParts {
   readonly instances: Instances | undefined;
   readonly nodes: NodeCache;
-  readonly shift: Shift;
-  readonly toolkit: Toolkit;
+  readonly leader: LeaderContext;
+  readonly kernel: Kernel;
   readonly settings: RouteSettings;
   onChange(node: RoutedNode): void;
 }
@@ -29,23 +29,23 @@ export class Ownerships {
   private readonly retries: KeyedTimers;
 
   constructor(private readonly parts: OwnershipParts) {
-    const { instances, nodes, shift, toolkit } = parts;
-    this.lookups = instances && new Lookups({ instances, shift, toolkit });
+    const { instances, nodes, leader, kernel } = parts;
+    this.lookups = instances && new Lookups({ instances, leader, kernel });
     const ifPresent = (act: (node: RoutedNode) => unknown) => (name: string) => {
       const node = nodes.get(name);
-      if (node && !shift.stopping.aborted) act(node);
+      if (node && !leader.stopping.aborted) act(node);
     };
     this.retries = new KeyedTimers(
-      toolkit.clock,
+      kernel.clock,
       ifPresent((node) => this.of(node) === 'unknown' && this.ask(node)),
     );
-    whenAborted(shift.stopping, () => this.retries.clear());
-    if (instances) instanceMemoryOf(toolkit).onChange(ifPresent((node) => parts.onChange(node)));
+    whenAborted(leader.stopping, () => this.retries.clear());
+    if (instances) instanceMemoryOf(kernel).onChange(ifPresent((node) => parts.onChange(node)));
   }
 
   of(node: RoutedNode): Ownership {
     if (isOptedOut(node)) return 'excluded';
-    const isUnmanaged = this.lookups ? instanceMemoryOf(this.parts.toolkit).isUnmanaged(node) : false;
+    const isUnmanaged = this.lookups ? instanceMemoryOf(this.parts.kernel).isUnmanaged(node) : false;
     if (isUnmanaged !== undefined) return isUnmanaged ? 'excluded' : 'managed';
     return this.failures.has(node.uid) ? 'unknown' : 'unasked';
   }
@@ -69,13 +69,13 @@ export class Ownerships {
     const answer = await this.lookups?.ask(cloudNode);
     this.asking.delete(uid);
     const node = parts.nodes.get(name);
-    if (node?.uid !== uid || parts.shift.stopping.aborted) return;
+    if (node?.uid !== uid || parts.leader.stopping.aborted) return;
     if (answer?.state === 'unknown') {
       const failures = (this.failures.get(uid) ?? 0) + 1;
       this.failures.set(uid, failures);
       const policy = { initialMs: parts.settings.minBackoffMs, maxMs: parts.settings.maxBackoffMs };
       const waitMs = answer.retryAfterMs ?? retryDelayMs(policy, failures);
-      this.retries.set(name, parts.toolkit.clock.now() + waitMs);
+      this.retries.set(name, parts.kernel.clock.now() + waitMs);
     } else this.forget(node);
     parts.onChange(node);
   }

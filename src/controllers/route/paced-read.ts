@@ -1,4 +1,4 @@
-import type { Shift } from '../../kernel/shift.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { SyncQueue } from '../../kernel/sync-queue.js';
 import type { Clock } from '../../util/clock.js';
 import type { Throttle } from '../../util/throttle.js';
@@ -6,7 +6,7 @@ import type { Throttle } from '../../util/throttle.js';
 export interface PacedReadOptions {
   /** What is read, such as `the routes`. */
   readonly what: string;
-  readonly shift: Shift;
+  readonly leader: LeaderContext;
   readonly clock: Clock;
   readonly throttle?: Throttle;
   /** It is read at the start, and then this long after each read. Without it, only when asked. */
@@ -35,9 +35,9 @@ export class PacedRead {
   private paidUntil = -Infinity;
 
   constructor(private readonly options: PacedReadOptions) {
-    const { what, shift, clock, throttle, periodMs } = options;
+    const { what, leader, clock, throttle, periodMs } = options;
     this.recheckAt = periodMs === undefined ? Infinity : -Infinity;
-    this.queue = shift.queue({
+    this.queue = leader.queue({
       noun: `reads of ${what}`,
       concurrency: 1,
       throttle,

@@ -2,8 +2,8 @@ import { hasStatus, NODES } from '../../kube/api.js';
 import { readNode } from '../../kube/node-protobuf.js';
 import type { StoredNode } from '../../kube/node.js';
 import { timestamp } from '../../kube/stored.js';
-import type { Toolkit } from '../../kernel/controller.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Due, SyncQueue } from '../../kernel/sync-queue.js';
 import { describeError, publishable } from '../../util/error-text.js';
 import { NodeReporter } from '../instances/node-reporter.js';
@@ -13,8 +13,8 @@ import type { Standing } from './plan.js';
 
 export interface ReporterParts {
   readonly nodes: NodeCache;
-  readonly shift: Shift;
-  readonly toolkit: Toolkit;
+  readonly leader: LeaderContext;
+  readonly kernel: Kernel;
   readonly periodMs: number;
   standingOf(node: RoutedNode, cidr: string): Standing;
   retryDelayMs(failures: number): number;
@@ -67,8 +67,8 @@ export class Reporter {
   private readonly told = new Map<string, Told>();
 
   constructor(private readonly parts: ReporterParts) {
-    this.events = new NodeReporter(parts.shift, parts.toolkit);
-    this.queue = parts.shift.queue({
+    this.events = new NodeReporter(parts.leader, parts.kernel);
+    this.queue = parts.leader.queue({
       noun: 'conditions',
       concurrency: CONCURRENCY,
       due: (name) => this.due(name),
@@ -126,7 +126,7 @@ export class Reporter {
   }
 
   private due(name: string): Due {
-    const { nodes, toolkit, periodMs } = this.parts;
+    const { nodes, kernel, periodMs } = this.parts;
     const node = nodes.get(name);
     const condition = this.unwritten(node);
     if (!node || !condition) return Infinity;
@@ -136,12 +136,12 @@ export class Reporter {
       status === condition.status &&
       ![ROUTED.reason, UNROUTED_REASON].includes(node.condition?.reason ?? UNROUTED_REASON);
     const dueAt = Math.max(retryAt, isContested ? at + periodMs : 0);
-    return dueAt > toolkit.clock.now() ? dueAt : 'normal';
+    return dueAt > kernel.clock.now() ? dueAt : 'normal';
   }
 
   private async write(name: string): Promise<void> {
     const { parts } = this;
-    const { clock, log } = parts.toolkit;
+    const { clock, log } = parts.kernel;
     const node = parts.nodes.get(name);
     const condition = this.unwritten(node);
     if (!node || !condition) return;
@@ -149,7 +149,7 @@ export class Reporter {
     const now = timestamp(clock.date());
     const conditions = [{ type: CONDITION, ...condition, lastHeartbeatTime: now, lastTransitionTime: now }];
     try {
-      const { metadata } = (await parts.shift.api.request({
+      const { metadata } = (await parts.leader.api.request({
         verb: 'patch',
         resource: NODES,
         name,
@@ -162,7 +162,7 @@ export class Reporter {
     } catch (error) {
       told.retryAt = clock.now() + parts.retryDelayMs(++told.failures);
       // The Node has gone, or is a namesake now. The watch will say so.
-      const isExpected = hasStatus(error, 404, 422) || parts.shift.stopping.aborted;
+      const isExpected = hasStatus(error, 404, 422) || parts.leader.stopping.aborted;
       log[isExpected ? 'debug' : 'error'](
         { node: name, error: describeError(error) },
         `Could not write ${CONDITION}`,

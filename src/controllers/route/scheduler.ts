@@ -1,6 +1,6 @@
 import type { Watch } from '../../kube/informer.js';
-import type { Toolkit } from '../../kernel/controller.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Due, SyncQueue } from '../../kernel/sync-queue.js';
 import type { Instances, Routes } from '../../contract/cloud.js';
 import { backoffMs } from '../../util/backoff.js';
@@ -24,8 +24,8 @@ export interface SchedulerParts {
   readonly nodeWatch: Watch;
   readonly settings: RouteSettings;
   readonly metrics: RouteMetrics;
-  readonly toolkit: Toolkit;
-  readonly shift: Shift;
+  readonly kernel: Kernel;
+  readonly leader: LeaderContext;
 }
 
 const DEFAULT_CONCURRENCY = 32;
@@ -42,7 +42,7 @@ export class Scheduler implements NodeListener {
   private readonly strays = new Map<string, Set<string>>();
 
   constructor(private readonly parts: SchedulerParts) {
-    const { routes, nodes, settings, metrics, toolkit, shift } = parts;
+    const { routes, nodes, settings, metrics, kernel, leader } = parts;
     const shared = {
       ...parts,
       periodMs: settings.routeReconciliationPeriodMs,
@@ -50,19 +50,19 @@ export class Scheduler implements NodeListener {
     };
     const ownerships = new Ownerships({ ...parts, onChange: (node) => this.nodeChanged(node, node) });
     const { table } = this;
-    const cloud = (this.cloud = new CloudRoutes(routes, shift, toolkit.log));
+    const cloud = (this.cloud = new CloudRoutes(routes, leader, kernel.log));
     const survey = (this.survey = { nodes, ownerships, clusterCIDRs: settings.clusterCIDRs });
     this.evidence = new Evidence({ ...shared, survey, table, cloud, onRead: () => this.wakeAll() });
     this.reporter = new Reporter({ ...shared, standingOf: (node, cidr) => this.standingOf(node, cidr) });
-    this.queue = shift.queue({
+    this.queue = leader.queue({
       noun: 'routes',
       concurrency: routes.concurrency ?? DEFAULT_CONCURRENCY,
-      throttle: shift.throttle('routes'),
+      throttle: leader.throttle('routes'),
       metrics: metrics.queue,
       due: (cidr) => this.due(cidr),
       work: (cidr, turn) => this.work(cidr, turn),
     });
-    metrics.unrouted.from(() => this.reporter.countUnrouted(), shift.over);
+    metrics.unrouted.from(() => this.reporter.countUnrouted(), leader.over);
     nodes.subscribe(this);
   }
 
@@ -71,7 +71,7 @@ export class Scheduler implements NodeListener {
   }
 
   nodeChanged(old: RoutedNode | undefined, node: RoutedNode | undefined): void {
-    if (this.parts.shift.stopping.aborted) return;
+    if (this.parts.leader.stopping.aborted) return;
     const cidrs = new Set([...(old?.cidrs ?? []), ...(node?.cidrs ?? [])]);
     if (old?.cidrs !== node?.cidrs) for (const cidr of cidrs) this.table.claimChanged(cidr);
     if (old && !node) {
@@ -135,8 +135,8 @@ export class Scheduler implements NodeListener {
   }
 
   private record(cidr: string, owner: RoutedNode | undefined, verdict: Verdict): void {
-    const { toolkit, metrics, shift } = this.parts;
-    const write = { node: owner?.cloudNode, endedAt: toolkit.clock.now() };
+    const { kernel, metrics, leader } = this.parts;
+    const write = { node: owner?.cloudNode, endedAt: kernel.clock.now() };
     if (verdict.outcome === 'done') return this.table.wrote(cidr, write);
     const last = this.table.get(cidr).write;
     const earlier = last?.node?.uid === owner?.uid ? (last?.failure?.count ?? 0) : 0;
@@ -149,17 +149,17 @@ export class Scheduler implements NodeListener {
       failure: { message, isWaiting, count, retryAt: write.endedAt + waitMs },
     });
     metrics.queue.retries.inc();
-    if (verdict.outcome === 'pending' || shift.isInterrupted) return;
+    if (verdict.outcome === 'pending' || leader.isInterrupted) return;
     const fields = { cidr, node: owner?.name, error: message, ...verdict.details };
-    toolkit.log.error(fields, owner ? 'Could not route a pod range' : 'Could not delete a route');
+    kernel.log.error(fields, owner ? 'Could not route a pod range' : 'Could not delete a route');
   }
 
   private retryDelayMs(failures: number): number {
-    const { settings, toolkit } = this.parts;
+    const { settings, kernel } = this.parts;
     return backoffMs(
       { initialMs: settings.minBackoffMs, maxMs: settings.maxBackoffMs },
       failures,
-      toolkit.random,
+      kernel.random,
     );
   }
 }

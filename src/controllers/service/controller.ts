@@ -1,6 +1,6 @@
 import { keyOf, type Watch } from '../../kube/informer.js';
-import type { Controller, DryRunSection, Toolkit } from '../../kernel/controller.js';
-import type { Shift } from '../../kernel/shift.js';
+import type { Controller, DryRunSection, Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { CloudProvider, ProviderContext } from '../../contract/contract.js';
 import { sleep } from '../../util/clock.js';
 import { describeError } from '../../util/error-text.js';
@@ -40,42 +40,42 @@ export class LoadBalancerController implements Controller {
   constructor(
     private readonly provider: CloudProvider,
     private readonly settings: Settings,
-    private readonly toolkit: Toolkit,
+    private readonly kernel: Kernel,
   ) {
     this.serving = new Promise((resolve) => (this.markServing = resolve));
-    this.metrics = new ServiceMetrics(toolkit.metrics, toolkit.clock);
-    this.caches = new Caches(provider, settings, toolkit);
+    this.metrics = new ServiceMetrics(kernel.metrics, kernel.clock);
+    this.caches = new Caches(provider, settings, kernel);
     this.watchesThatMayLag = this.caches.backendWatches;
     this.watches = [this.caches.serviceWatch, ...this.watchesThatMayLag];
   }
 
-  async run(shift: Shift): Promise<void> {
+  async run(leader: LeaderContext): Promise<void> {
     const { provider } = this;
     const lifetime = new AbortController();
     this.caches.services.beginLeading();
     try {
-      await this.initialize(shift, lifetime);
-      if (!shift.stopping.aborted) await this.serve(shift);
+      await this.initialize(leader, lifetime);
+      if (!leader.stopping.aborted) await this.serve(leader);
     } finally {
       await Promise.allSettled(this.dependants);
       lifetime.abort(new Error('the controller has stopped'));
       try {
         await provider.close?.();
       } catch (error) {
-        this.toolkit.log.error({ error: describeError(error) }, `Provider ${provider.name} failed to close`);
+        this.kernel.log.error({ error: describeError(error) }, `Provider ${provider.name} failed to close`);
       }
     }
   }
 
-  async dryRun(shift: Shift): Promise<DryRunSection> {
+  async dryRun(leader: LeaderContext): Promise<DryRunSection> {
     const { provider, settings, caches } = this;
-    const report = await dryRun({ provider, settings, caches, shift, log: this.toolkit.log });
+    const report = await dryRun({ provider, settings, caches, leader, log: this.kernel.log });
     return { data: { ...report }, text: formatDryRun(report) };
   }
 
   /** Every other wait has a deadline that frees its worker. A hung initialize holds the Lease and does nothing. */
   isLive(): boolean {
-    return this.toolkit.clock.now() - (this.initializingSince ?? Infinity) < this.settings.callTimeoutMs;
+    return this.kernel.clock.now() - (this.initializingSince ?? Infinity) < this.settings.callTimeoutMs;
   }
 
   busyWith(): string[] {
@@ -96,30 +96,30 @@ export class LoadBalancerController implements Controller {
     return ownKeysOf(this.provider, service).keys;
   }
 
-  private async initialize(shift: Shift, lifetime: AbortController): Promise<void> {
+  private async initialize(leader: LeaderContext, lifetime: AbortController): Promise<void> {
     const { provider } = this;
     const interrupt = (): void => lifetime.abort(new Error('the controller is stopping'));
-    shift.stopping.addEventListener('abort', interrupt);
-    const context = this.providerContext(shift, AbortSignal.any([shift.over, lifetime.signal]));
+    leader.stopping.addEventListener('abort', interrupt);
+    const context = this.providerContext(leader, AbortSignal.any([leader.over, lifetime.signal]));
     try {
-      while (!shift.stopping.aborted && shift.isLeader()) {
+      while (!leader.stopping.aborted && leader.isLeader()) {
         const waitMs = await this.tryInitialize(context);
         if (waitMs === undefined) return;
-        await sleep(this.toolkit.clock, waitMs, shift.stopping);
+        await sleep(this.kernel.clock, waitMs, leader.stopping);
       }
     } catch (error) {
-      if (!shift.stopping.aborted)
+      if (!leader.stopping.aborted)
         throw new Error(`provider ${provider.name} failed to initialize: ${describeError(error)}`, {
           cause: error,
         });
     } finally {
-      shift.stopping.removeEventListener('abort', interrupt);
+      leader.stopping.removeEventListener('abort', interrupt);
     }
   }
 
   /** Gives the time to wait, if the provider asks for another try. */
   private async tryInitialize(context: ProviderContext): Promise<number | undefined> {
-    this.initializingSince = this.toolkit.clock.now();
+    this.initializingSince = this.kernel.clock.now();
     try {
       return void (await this.provider.initialize?.(context));
     } catch (error) {
@@ -135,10 +135,10 @@ export class LoadBalancerController implements Controller {
     }
   }
 
-  private async serve(shift: Shift): Promise<void> {
+  private async serve(leader: LeaderContext): Promise<void> {
     const { provider, settings, caches, metrics } = this;
-    const { clock, random, log } = this.toolkit;
-    const parts = { provider, settings, caches, metrics, clock, random, log, shift };
+    const { clock, random, log } = this.kernel;
+    const parts = { provider, settings, caches, metrics, clock, random, log, leader };
     const { status } = (this.scheduler = new Scheduler(parts));
     feedGauges(parts, (tracked) => status.truth(tracked));
     const counts = {
@@ -148,20 +148,20 @@ export class LoadBalancerController implements Controller {
     };
     log.info({ provider: provider.name, ...counts }, 'The service controller is running');
     this.markServing();
-    await shift.drainOnStop();
+    await leader.drainOnStop();
   }
 
-  private providerContext(shift: Shift, signal: AbortSignal): ProviderContext {
+  private providerContext(leader: LeaderContext, signal: AbortSignal): ProviderContext {
     const { services } = this.caches;
     return {
-      ...shift.context(signal),
+      ...leader.context(signal),
       services: () =>
         services
           .all()
           .filter(({ facts }) => concernsUs(facts))
           .map(({ facts }) => toService(facts.service)),
       async lookUp(place) {
-        const found = await readService(shift.api, place);
+        const found = await readService(leader.api, place);
         return found && toService(found);
       },
       resync: (service) => {

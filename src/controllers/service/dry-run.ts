@@ -53,7 +53,7 @@ function judge(service: StoredService, lines: readonly string[] | undefined): Om
   return { action: 'none', reason: 'the load balancer matches the Service' };
 }
 
-type DryRunParts = Pick<Parts, 'provider' | 'settings' | 'caches' | 'shift' | 'log'>;
+type DryRunParts = Pick<Parts, 'provider' | 'settings' | 'caches' | 'leader' | 'log'>;
 
 async function planService(tracked: Tracked, parts: DryRunParts): Promise<Step> {
   const { facts } = tracked;
@@ -63,7 +63,7 @@ async function planService(tracked: Tracked, parts: DryRunParts): Promise<Step> 
       reason: whyCleanUp(facts),
       changes: facts.wantedFinalizer ? ['then create a load balancer for that class'] : [],
     };
-  const { provider, settings, caches, shift, log } = parts;
+  const { provider, settings, caches, leader, log } = parts;
   const { service, wantedFinalizer = '' } = facts;
   const changes = hasFinalizer(service, wantedFinalizer) ? [] : [`add the finalizer ${wantedFinalizer}`];
   const warn = (reason: string, message: string): void =>
@@ -90,7 +90,7 @@ async function planService(tracked: Tracked, parts: DryRunParts): Promise<Step> 
     if (!lines)
       throw new Error(`provider ${provider.name} returned a bad plan: expected an array of strings`);
   };
-  const verdict = await shift.calls('loadBalancers').read('ensure', ask);
+  const verdict = await leader.calls('loadBalancers').read('ensure', ask);
   if (verdict.outcome !== 'done')
     return { action: ACTIONS[verdict.outcome], reason: verdict.message, changes };
   return { ...judge(service, lines), changes: [...changes, ...(lines ?? [])] };

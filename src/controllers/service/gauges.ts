@@ -15,9 +15,9 @@ function tally(keys: readonly string[]): Record<string, number> {
   return Object.fromEntries(counts);
 }
 
-/** Connects the gauges to the caches until the shift is over. A condition counts even if it could not be written. */
+/** Connects the gauges to the caches until the leader is over. A condition counts even if it could not be written. */
 export function feedGauges(
-  { caches, metrics, shift }: Parts,
+  { caches, metrics, leader }: Parts,
   desired: (tracked: Tracked) => DesiredStatus | undefined,
 ): void {
   const reasons = (field: 'readiness' | 'degradation', type: string): string[] =>
@@ -29,7 +29,7 @@ export function feedGauges(
         return (condition === undefined ? conditionOf(tracked.facts.service, type) : condition)?.reason ?? [];
       });
   const readiness = (): string[] => reasons('readiness', READY_CONDITION);
-  const { over } = shift;
+  const { over } = leader;
   metrics.served.from(
     () => caches.services.all().filter(({ facts }) => facts.wantedFinalizer !== undefined).length,
     over,

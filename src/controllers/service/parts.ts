@@ -1,4 +1,4 @@
-import type { Shift } from '../../kernel/shift.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { CloudProvider, Logger } from '../../contract/contract.js';
 import type { Clock } from '../../util/clock.js';
 import type { Caches } from './cache/caches.js';
@@ -10,7 +10,7 @@ export interface Parts {
   readonly provider: CloudProvider;
   readonly settings: Settings;
   readonly caches: Caches;
-  readonly shift: Shift;
+  readonly leader: LeaderContext;
   readonly metrics: ServiceMetrics;
   readonly clock: Clock;
   readonly random: () => number;

@@ -1,6 +1,6 @@
 import { ENDPOINT_SLICES, SERVICES } from '../../../kube/api.js';
 import type { Watch } from '../../../kube/informer.js';
-import type { Toolkit } from '../../../kernel/controller.js';
+import type { Kernel } from '../../../kernel/controller.js';
 import type { CloudProvider } from '../../../contract/contract.js';
 import { Backends } from '../nodes/backends.js';
 import { NodeCache } from '../nodes/node-cache.js';
@@ -30,15 +30,15 @@ export class Caches {
     nodesChanged: () => undefined,
   };
 
-  constructor(provider: CloudProvider, settings: Settings, toolkit: Toolkit) {
+  constructor(provider: CloudProvider, settings: Settings, kernel: Kernel) {
     const serviceChanged = (key: string): void => this.listener.serviceChanged(key);
     const slices = new SliceCache(serviceChanged);
     this.ownership = new Ownership(settings);
-    this.services = new ServiceCache(this.ownership, toolkit.clock, serviceChanged);
+    this.services = new ServiceCache(this.ownership, kernel.clock, serviceChanged);
     this.nodes = new NodeCache({
       predicates: settings.nodePredicates,
       annotations: provider.nodeAnnotations,
-      log: toolkit.log,
+      log: kernel.log,
       onChange: ({ onlyLabels }) => {
         if (!onlyLabels || provider.nodeFilter) this.listener.nodesChanged();
       },
@@ -47,11 +47,11 @@ export class Caches {
     this.backends = new Backends(provider, this.nodes, slices);
     const query = { labelSelector: SERVICE_NAME_LABEL };
     // Servers before 1.31 cannot select Services by type.
-    this.serviceWatch = toolkit.watch({ resource: SERVICES, cache: this.services });
+    this.serviceWatch = kernel.watch({ resource: SERVICES, cache: this.services });
     this.backendWatches = [
-      toolkit.nodes.subscribe(this.nodes),
+      kernel.nodes.subscribe(this.nodes),
       ...(provider.wantsEndpointSlices
-        ? [toolkit.watch({ resource: ENDPOINT_SLICES, cache: slices, query, isOptional: true })]
+        ? [kernel.watch({ resource: ENDPOINT_SLICES, cache: slices, query, isOptional: true })]
         : []),
     ];
   }

@@ -43,7 +43,7 @@ export class StatusKeeper {
     private readonly slowWrites: SlowWrites,
     private readonly obstacle: Surroundings['obstacle'],
   ) {
-    this.queue = parts.shift.queue({
+    this.queue = parts.leader.queue({
       noun: 'status writes',
       concurrency: CONCURRENCY,
       due: (key) => this.due(key),
@@ -98,7 +98,7 @@ export class StatusKeeper {
       return await this.write(tracked, onSlow);
     } catch (error) {
       this.slowDown(tracked, 0);
-      if (error instanceof ServiceGoneError || this.parts.shift.isInterrupted) return false;
+      if (error instanceof ServiceGoneError || this.parts.leader.isInterrupted) return false;
       const message = publishable(`cannot write the status: ${describeError(error)}`);
       this.failures.set(tracked, message);
       new ServiceReporter(this.parts, tracked).failed(tracked.progress.last?.operation ?? 'ensure', message);

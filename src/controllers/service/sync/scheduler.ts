@@ -31,12 +31,12 @@ export class Scheduler implements CacheListener {
   private areBackendsProved = false;
 
   constructor(private readonly parts: Parts) {
-    const { provider, settings, caches, metrics, shift, clock } = parts;
+    const { provider, settings, caches, metrics, leader, clock } = parts;
     const wake = (key: string): void => this.serviceChanged(key);
     const wakeAll = (): void => [...caches.services.keys()].forEach(wake);
-    const writer = new ServiceWriter(shift.api, caches.services, clock, wake);
+    const writer = new ServiceWriter(leader.api, caches.services, clock, wake);
     const slowWrites = new SlowWrites(clock, Math.min(JAM_WRITES, settings.concurrency), wake);
-    const throttle = shift.throttle('loadBalancers');
+    const throttle = leader.throttle('loadBalancers');
     this.locks = new ServiceLocks(provider, wake);
     this.status = new StatusKeeper(parts, writer, slowWrites, (tracked) => this.obstacle(tracked));
     this.syncParts = {
@@ -47,7 +47,7 @@ export class Scheduler implements CacheListener {
       addresses: new AddressIndex(),
       wake,
     };
-    this.queue = shift.queue({
+    this.queue = leader.queue({
       noun: 'Services',
       concurrency: settings.concurrency,
       throttle,
@@ -62,8 +62,8 @@ export class Scheduler implements CacheListener {
       );
     });
     throttle.onPause(wakeAll);
-    whenAborted(shift.stopping, () => this.nodeRounds.stop());
-    void shift.cachesCurrent.then(() => {
+    whenAborted(leader.stopping, () => this.nodeRounds.stop());
+    void leader.cachesCurrent.then(() => {
       this.areBackendsProved = true;
       wakeAll();
     });
@@ -80,7 +80,7 @@ export class Scheduler implements CacheListener {
   }
 
   nodesChanged(): void {
-    if (!this.parts.shift.stopping.aborted) this.nodeRounds.nodesChanged();
+    if (!this.parts.leader.stopping.aborted) this.nodeRounds.nodesChanged();
   }
 
   /** Brings the Service's clocks up to date. They run whether or not it has a worker. */
@@ -119,8 +119,8 @@ export class Scheduler implements CacheListener {
 
   /** Completes "Waiting for …". */
   private obstacle(tracked: Tracked): string | undefined {
-    const { shift, settings } = this.parts;
-    if (shift.throttle('loadBalancers').capacity < settings.concurrency)
+    const { leader, settings } = this.parts;
+    if (leader.throttle('loadBalancers').capacity < settings.concurrency)
       return 'the cloud to stop throttling calls';
     return (
       this.locks.describeWait(tracked.key) ??
@@ -144,8 +144,8 @@ export class Scheduler implements CacheListener {
   }
 
   private async work(key: string, turn: Turn): Promise<void> {
-    const { metrics, shift, settings } = this.parts;
-    shift.events.holdBack(this.queue.depth > settings.concurrency);
+    const { metrics, leader, settings } = this.parts;
+    leader.events.holdBack(this.queue.depth > settings.concurrency);
     // The plan is made again, because the Service may have changed while it waited.
     const tracked = this.observe(key);
     const action = this.nextAction(tracked);

@@ -29,7 +29,7 @@ export class ServiceReporter {
   readonly log: Logger;
 
   constructor(
-    private readonly parts: Pick<Parts, 'shift' | 'log'>,
+    private readonly parts: Pick<Parts, 'leader' | 'log'>,
     private readonly tracked: Tracked,
   ) {
     this.log = parts.log.child({ service: tracked.key });
@@ -37,7 +37,7 @@ export class ServiceReporter {
 
   record(occurrence: Occurrence): void {
     const { namespace, name, uid } = this.tracked.facts.service.metadata;
-    this.parts.shift.events.record({ apiVersion: 'v1', kind: 'Service', namespace, name, uid }, occurrence);
+    this.parts.leader.events.record({ apiVersion: 'v1', kind: 'Service', namespace, name, uid }, occurrence);
   }
 
   warn(reason: string, message: string, onlyIfNew = false): void {

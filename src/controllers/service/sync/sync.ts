@@ -66,7 +66,7 @@ export class Sync {
     this.permits.unlock();
     if (!verdict) return void progress.abandon();
     // The watch is about to say that it is gone, or the failure is our own doing. Neither is worth a report.
-    if (isGone || (parts.shift.isInterrupted && verdict.outcome !== 'done')) {
+    if (isGone || (parts.leader.isInterrupted && verdict.outcome !== 'done')) {
       progress.backOff(verdict, this.pacing());
       return verdict.outcome;
     }
@@ -187,7 +187,9 @@ export class Sync {
       parts.wake(tracked.key);
     };
     parts.wake(tracked.key);
-    return parts.shift.calls('loadBalancers').run(kind, call, { onDeadline, log: this.reporter.service.log });
+    return parts.leader
+      .calls('loadBalancers')
+      .run(kind, call, { onDeadline, log: this.reporter.service.log });
   }
 
   private serviceRequest(signal: AbortSignal): Required<ServiceRequest> {

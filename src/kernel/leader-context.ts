@@ -19,7 +19,7 @@ export interface ManagerSettings {
   readonly drainTimeoutMs: number;
 }
 
-export interface ShiftOptions {
+export interface LeaderOptions {
   readonly term: Term;
   readonly stop: AbortSignal;
   /** Under the identity that this controller writes with. */
@@ -44,7 +44,7 @@ const LAST_WRITES_MS = 3000;
  * One controller's time as leader. It makes every change through this, so all changes stop when the Lease is
  * lost.
  */
-export class Shift {
+export class LeaderContext {
   /** Aborts when no new work may start. */
   readonly stopping: AbortSignal;
   /** Aborts when the Lease is lost, or the controller has returned. */
@@ -58,7 +58,7 @@ export class Shift {
   private readonly callsByPart = new Map<CloudPart, CloudCalls>();
   private interruption: Error | undefined;
 
-  constructor(private readonly options: ShiftOptions) {
+  constructor(private readonly options: LeaderOptions) {
     const { term, stop, api, eventSource: component, metrics, clock, log } = options;
     this.over = AbortSignal.any([term.lost, this.ended.signal]);
     this.stopping = AbortSignal.any([stop, this.over]);
