@@ -3,7 +3,6 @@ import { isIPv4 } from 'node:net';
 import { promisify } from 'node:util';
 import {
   type CloudProvider,
-  InvalidServiceError,
   type LoadBalancerRequest,
   nodeAddress,
   type ProviderContext,
@@ -27,6 +26,8 @@ const publishedAddress = (service: Service): string | undefined =>
  */
 export class EcmpProvider implements CloudProvider {
   readonly name = 'ecmp';
+  /** Packets reach kube-proxy as they were sent, whatever their protocol. */
+  readonly serviceFeatures = ['udp', 'sctp', 'mixedProtocols'] as const;
   /** By UID. */
   private readonly addresses = new Map<string, string>();
 
@@ -45,9 +46,6 @@ export class EcmpProvider implements CloudProvider {
   }
 
   async ensureLoadBalancer({ service, nodes, signal }: LoadBalancerRequest) {
-    if (service.spec.externalTrafficPolicy === 'Local') {
-      throw new InvalidServiceError('the Local policy needs health checks, which routes lack; use Cluster');
-    }
     const ip = this.addresses.get(service.metadata.uid) ?? this.freeAddresses()[0];
     if (!ip) throw new Error('all addresses are in use');
     this.addresses.set(service.metadata.uid, ip);

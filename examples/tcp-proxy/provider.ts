@@ -40,6 +40,7 @@ function forward(client: Socket, balancer: Balancer, port: number): void {
 /** The "cloud" is this process: each Service gets a loopback address that forwards TCP to its node ports. */
 export class TcpProxyProvider implements CloudProvider {
   readonly name = 'tcp-proxy';
+  readonly serviceFeatures = [];
   /** By UID, because a name can be reused by another Service. */
   private readonly balancers = new Map<string, Balancer>();
 

@@ -20,20 +20,21 @@ export interface CloudProvider {
    */
   ensureLoadBalancerDeleted(request: ServiceRequest): Promise<void>;
   /**
-   * Called when only the backends have changed since an ensure that succeeded. Without this method, ensure is
-   * called.
+   * Called when only the backends have changed. It sets the backends of whatever exists, and creates nothing.
+   * Without this method, ensure is called.
    */
   updateLoadBalancer?(request: LoadBalancerRequest): Promise<void>;
   /**
-   * Also call updateLoadBalancer while ensure fails, waits or finds the Service invalid, after a restart too.
-   * Such an update sets the backends of whatever exists. It validates and creates nothing.
+   * The backends of a Service that has an address follow the nodes even while ensure fails, waits or refuses it.
+   * After a refusal, that call is given the last Service that ensure accepted, if this process knows one.
+   * `true` asks for the Service as it is instead. `false` turns these calls off.
    */
   readonly updatesDuringFailure?: boolean;
   /** Services that share a key are never called at once. A Service also holds the keys of its last successful call. */
   lockKeys?(service: Service): readonly string[];
   /** The Node annotations that the provider reads. They appear in `node.annotations`, and an edit of one starts a sync. */
   readonly nodeAnnotations?: readonly string[];
-  /** What the provider honours. If given, a Service that asks for anything else is Invalid, and the field is named. */
+  /** What the provider honours. A Service that asks for anything else is Invalid, and the field is named. Default none. */
   readonly serviceFeatures?: readonly ServiceFeature[];
   /**
    * On the leader, after the caches are filled and before any other call. A RetryAfterError is waited out.

@@ -57,6 +57,17 @@ async function send(op, { service, nodes = [], signal }) {
 
 const loadBalancers = {
   name: 'recording',
+  // Go passes every Service on.
+  serviceFeatures: [
+    'sourceRanges',
+    'loadBalancerIP',
+    'localTrafficPolicy',
+    'clientIPAffinity',
+    'udp',
+    'sctp',
+    'mixedProtocols',
+    'ipv6',
+  ],
   ensureLoadBalancer: (call) => send('ensure', call),
   updateLoadBalancer: (call) => send('update', call),
   ensureLoadBalancerDeleted: (call) => send('delete', call),

@@ -15,6 +15,7 @@ import { dryRun } from './dry-run.js';
 import { feedGauges } from './gauges.js';
 import { ServiceMetrics } from './metrics.js';
 import type { Settings } from './settings.js';
+import { SERVICE_FEATURES } from './sync/features.js';
 import { Scheduler } from './sync/scheduler.js';
 import { ownKeysOf } from './sync/service-locks.js';
 
@@ -147,6 +148,11 @@ export class LoadBalancerController implements Controller {
       leftOut: caches.nodes.leftOut().size,
     };
     log.info({ provider: provider.name, ...counts }, 'The service controller is running');
+    if (!provider.serviceFeatures)
+      log.warn(
+        `Provider ${provider.name} declares no features, so a Service that asks for one is refused. Add this line ` +
+          `to it, and keep what it honours: serviceFeatures: ['${SERVICE_FEATURES.join("', '")}']`,
+      );
     this.markServing();
     await leader.drainOnStop();
   }

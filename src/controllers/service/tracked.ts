@@ -1,4 +1,5 @@
 import type { Facts } from './cache/facts.js';
+import { ingressOf } from './cache/stored.js';
 import type { Progress } from './sync/progress.js';
 
 /** What the controller remembers of one Service UID. All of it can be lost in a crash. */
@@ -9,3 +10,7 @@ export interface Tracked {
   /** What we have done about it. */
   readonly progress: Progress;
 }
+
+/** It is published, or about to be. */
+export const hasAddress = ({ facts, progress }: Tracked): boolean =>
+  (progress.status?.ingress ?? ingressOf(facts.service)).length > 0;

@@ -29,6 +29,17 @@ export function nlbProvider(config: Config, account: Account): CloudProvider {
       if (!isImplementedElsewhere(request.service)) await reconciler.update(request);
     },
     updatesDuringFailure: true,
+    // What an NLB cannot do depends on its annotations, so ensure gives the reason.
+    serviceFeatures: [
+      'sourceRanges',
+      'loadBalancerIP',
+      'localTrafficPolicy',
+      'clientIPAffinity',
+      'udp',
+      'sctp',
+      'mixedProtocols',
+      'ipv6',
+    ],
     async ensureLoadBalancerDeleted(request) {
       // Its type may have been ours once, so look for an NLB all the same.
       await reconciler.delete(request);

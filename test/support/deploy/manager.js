@@ -15,7 +15,7 @@ await runCloudControllerManager({
   name: 'whole',
   createCloud({ cloudConfig }) {
     console.log(`config: ${cloudConfig}, token: ${process.env.CLOUD_TOKEN}`);
-    const loadBalancers = new FakeCloudProvider();
+    const loadBalancers = new FakeCloudProvider({ serviceFeatures: [] });
     if (process.env.POD_TARGETS) loadBalancers.wantsEndpointSlices = () => true;
     return {
       loadBalancers,

@@ -23,7 +23,7 @@ describe.skipIf(await lacksControlPlane())('what real clusters do', () => {
 
   async function start({
     path = plane.kubeconfig,
-    provider = new FakeCloudProvider(),
+    provider = new FakeCloudProvider({ serviceFeatures: [] }),
     ...options
   }: any = {}) {
     const log = recordingLog();

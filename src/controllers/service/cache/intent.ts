@@ -26,6 +26,11 @@ export function isSameIntent(first: Intent, second: Intent): boolean {
   return isSameJson(first, second);
 }
 
+/** The Service as it would be if it said this. */
+export function withIntent(service: StoredService, { spec, labels, annotations }: Intent): StoredService {
+  return { ...service, metadata: { ...service.metadata, labels, annotations }, spec };
+}
+
 /** The annotations after a provider's patch, in which null removes. */
 export function annotated(
   annotations: Intent['annotations'] | undefined,

@@ -1,7 +1,6 @@
 import { publishable } from '../../../util/error-text.js';
 import { needsCleanup } from '../cache/facts.js';
-import { ingressOf } from '../cache/stored.js';
-import type { Tracked } from '../tracked.js';
+import { hasAddress, type Tracked } from '../tracked.js';
 import {
   conditionOf,
   type Degradation,
@@ -26,9 +25,6 @@ export interface Surroundings {
   obstacle(tracked: Tracked): string | undefined;
   whyNoNodes(): string;
 }
-
-const hasAddress = ({ facts, progress }: Tracked): boolean =>
-  (progress.status?.ingress ?? ingressOf(facts.service)).length > 0;
 
 /** What to tell a user who has waited too long for the first answer to a change. */
 function readinessWhileUserWaits(tracked: Tracked, around: Surroundings): Readiness | undefined {

@@ -1,3 +1,4 @@
+import type { CloudProvider } from '../../../contract/contract.js';
 import { backoffMs } from '../../../util/backoff.js';
 import type { Outcome, Verdict } from '../../../util/verdict.js';
 import { type Intent, isSameIntent } from '../cache/intent.js';
@@ -13,11 +14,13 @@ export interface Call {
   readonly cause: Cause;
   /** It tries again what the last call could not do. */
   readonly isRetry?: boolean;
-  /** An ensure in place of the update that the provider lacks. Its Events are an update's. */
-  readonly isForUpdate?: boolean;
   /** An update that keeps the backends right while ensure does not succeed. It is retried on its own. */
   readonly isDuringFailure?: boolean;
 }
+
+/** Whether the call goes to the provider's ensure. That also stands in for an update that the provider lacks. */
+export const mayCreate = ({ kind }: Call, provider: CloudProvider): boolean =>
+  kind === 'ensure' || (kind === 'update' && !provider.updateLoadBalancer);
 
 /** One call to the provider, once it has settled. */
 export interface Attempt {

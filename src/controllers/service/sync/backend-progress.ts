@@ -34,6 +34,15 @@ export class BackendProgress {
     this.isOutdated = false;
   }
 
+  /** Gives a function that forgets what is sent from now on. */
+  checkpoint(): () => void {
+    const { sent, cloud } = this;
+    return () => {
+      this.sent = sent;
+      this.cloud = cloud;
+    };
+  }
+
   succeed(): void {
     this.cloud = 'current';
     this.applied = this.sent;

@@ -1,15 +1,13 @@
+import type { CloudProvider } from '../../../contract/contract.js';
 import { needsCleanup } from '../cache/facts.js';
 import { isSameIntent } from '../cache/intent.js';
 import { hasFinalizer } from '../cache/ownership.js';
 import { ingressOf } from '../cache/stored.js';
 import { readyCondition } from '../status/conditions.js';
-import type { Tracked } from '../tracked.js';
+import { hasAddress, type Tracked } from '../tracked.js';
 import type { Attempt, Call } from './attempt.js';
 
 export type Action = Call | { readonly kind: 'wait'; readonly until: number };
-
-/** What the provider offers for a change of backends. */
-export type UpdateSupport = 'none' | 'after success' | 'always';
 
 /** An update that keeps failing may have lost its load balancer, which only an ensure brings back. */
 const MAX_UPDATE_FAILURES = 3;
@@ -28,7 +26,7 @@ function looksServed({ facts: { service, wantedFinalizer = '', wasEdited } }: Tr
 const isUsersChange = (action: Action): boolean =>
   action.kind !== 'wait' && action.cause === 'user' && !action.isRetry;
 
-function planMainCall(tracked: Tracked, updates: UpdateSupport, now: number): Action {
+function planMainCall(tracked: Tracked, now: number): Action {
   const { facts, progress } = tracked;
   const { last } = progress;
   const isUnedited = last !== undefined && isSameIntent(last.intent, facts.intent);
@@ -48,34 +46,35 @@ function planMainCall(tracked: Tracked, updates: UpdateSupport, now: number): Ac
 
   const { isOutdated } = progress.backends;
   const isRecheckDue = progress.isResyncAsked || now >= last.recheckAt;
-  const mayUpdate = updates !== 'none' && !isRecheckDue;
   if (isRetry) {
+    const mayUpdate = last.operation === 'update' && last.failures < MAX_UPDATE_FAILURES && !isRecheckDue;
     return {
-      kind:
-        mayUpdate && last.operation === 'update' && last.failures < MAX_UPDATE_FAILURES ? 'update' : 'ensure',
+      kind: mayUpdate ? 'update' : 'ensure',
       cause: isOutdated && last.cause === 'recheck' ? 'backends' : last.cause,
       isRetry,
     };
   }
   if (last.outcome === 'done' && isOutdated)
-    return {
-      kind: mayUpdate ? 'update' : 'ensure',
-      cause: 'backends',
-      isForUpdate: !mayUpdate && !isRecheckDue,
-    };
+    return { kind: isRecheckDue ? 'ensure' : 'update', cause: 'backends' };
   return isRecheckDue ? { kind: 'ensure', cause: 'recheck' } : { kind: 'wait', until: last.recheckAt };
 }
 
 /** The backends are behind, and the main calls will not mend that soon. */
-function needsUpdateDuringFailure({ facts, progress: { last, backends } }: Tracked): boolean {
+function needsUpdateDuringFailure(tracked: Tracked, hasUpdate: boolean): boolean {
+  const { facts, progress } = tracked;
+  const { last, backends } = progress;
   if (!last || !backends.isBehind || facts.claims.size === 0 || needsCleanup(facts)) return false;
+  // A careless update might create what was refused.
+  if (!hasAddress(tracked)) return false;
+  if (!hasUpdate) return progress.acceptedBeforeRefusal !== undefined;
   return last.outcome === 'invalid' || (last.operation === 'ensure' && awaitsRetry(last));
 }
 
 /** What to do next about one Service. Watch events only lead here; they decide nothing themselves. */
-export function plan(tracked: Tracked, updates: UpdateSupport, now: number): Action {
-  const main = planMainCall(tracked, updates, now);
-  if (updates !== 'always' || isUsersChange(main) || !needsUpdateDuringFailure(tracked)) return main;
+export function plan(tracked: Tracked, provider: CloudProvider, now: number): Action {
+  const main = planMainCall(tracked, now);
+  if (provider.updatesDuringFailure === false || isUsersChange(main)) return main;
+  if (!needsUpdateDuringFailure(tracked, provider.updateLoadBalancer !== undefined)) return main;
   const earlier = tracked.progress.updateDuringFailure;
   const notBefore = earlier && awaitsRetry(earlier) ? earlier.retryAt : -Infinity;
   if (now < notBefore)
@@ -88,7 +87,7 @@ export function plan(tracked: Tracked, updates: UpdateSupport, now: number): Act
 /** A user has made a change that no call has answered yet. */
 export function userWaits(tracked: Tracked, now: number): boolean {
   const { running } = tracked.progress;
-  if (!running) return isUsersChange(planMainCall(tracked, 'none', now));
+  if (!running) return isUsersChange(planMainCall(tracked, now));
   if (running.isOverdue) return false;
   return isUsersChange(running.call) || !isSameIntent(running.intent, tracked.facts.intent);
 }

@@ -11,6 +11,8 @@ export interface CallResult {
   /** Those that the provider recorded. */
   readonly warnings: readonly Degradation[];
   readonly hasAddress: boolean;
+  /** The Service that the provider's ensure took, if it succeeded. */
+  readonly accepted?: Intent | undefined;
 }
 
 interface Running {
@@ -41,6 +43,14 @@ export class Progress {
   isResyncAsked = false;
   /** The last sync to begin was a delete. */
   isCleaningUp = false;
+  /** What the load balancer was built from, as long as no later edit can have been applied in part. */
+  private accepted: Intent | undefined;
+  private forgetSent: (() => void) | undefined;
+
+  /** A refusal has changed nothing, so the load balancer is still that of the Service before it. */
+  get acceptedBeforeRefusal(): Intent | undefined {
+    return this.last?.outcome === 'invalid' ? this.accepted : undefined;
+  }
 
   askResync(): void {
     this.isResyncAsked = true;
@@ -53,6 +63,7 @@ export class Progress {
   begin(call: Call, intent: Intent, now: number): void {
     this.running = { call, intent, since: now, isOverdue: false };
     this.isCleaningUp = call.kind === 'delete';
+    this.forgetSent = this.backends.checkpoint();
   }
 
   /** The finalizer is about to go on, and the first condition with it. */
@@ -98,25 +109,30 @@ export class Progress {
   }
 
   settle(
-    { verdict, ingress, warnings, hasAddress }: CallResult,
+    { verdict, ingress, warnings, hasAddress, accepted }: CallResult,
     lockKeys: readonly string[],
     pacing: Pacing,
   ): void {
-    const call = this.running?.call;
-    if (!call) return;
+    if (!this.running) return;
+    const { call, intent } = this.running;
+    if (!call.isDuringFailure && !this.keepsAccepted(intent, verdict)) this.accepted = undefined;
+    this.accepted = accepted ?? this.accepted;
     const isDone = verdict.outcome === 'done';
     this.backOff(verdict, pacing);
     this.problem = isDone ? undefined : verdict.message;
     if (call.kind === 'delete' && isDone) return this.forgetLoadBalancer();
     if (!call.isDuringFailure)
       this.status = statusAfter(this.status ?? {}, call.cause === 'user', verdict, ingress);
+    else if (ingress) this.status = { ...this.status, ingress };
     if (call.kind === 'delete') return;
     if (isDone) this.backends.succeed();
     else this.backends.fail(hasAddress);
+    // The refused Service's rules for choosing backends do not count either.
+    if (!call.isDuringFailure && this.acceptedBeforeRefusal) this.forgetSent?.();
     // Only an ensure moves a Service from one shared load balancer to another.
     if (isDone && call.kind === 'ensure') this.lockKeys = lockKeys;
     // An ensure sets the backends too. A call that failed may have ended before it reached its Warnings.
-    if (isDone && call.kind === 'ensure') this.warnings = { ensure: warnings };
+    if (ingress) this.warnings = { ensure: warnings };
     else if (isDone || verdict.outcome === 'invalid' || warnings.length > 0)
       this.warnings = { ...this.warnings, [call.kind]: warnings };
   }
@@ -128,6 +144,13 @@ export class Progress {
     this.running = adopt(this.running);
     this.last = adopt(this.last);
     this.updateDuringFailure = adopt(this.updateDuringFailure);
+    if (this.accepted && isSameIntent(this.accepted, before)) this.accepted = after;
+  }
+
+  /** Another Service may have been refused, and the accepted one may have met any other end. */
+  private keepsAccepted(intent: Intent, { outcome }: Verdict): boolean {
+    const isSame = this.accepted !== undefined && isSameIntent(this.accepted, intent);
+    return outcome === 'invalid' ? !isSame : isSame;
   }
 
   private forgetLoadBalancer(): void {

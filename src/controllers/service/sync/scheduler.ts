@@ -11,7 +11,7 @@ import { ServiceWriter } from '../status/service-writer.js';
 import { SlowWrites } from '../status/slow-writes.js';
 import { StatusKeeper } from '../status/status-keeper.js';
 import type { Tracked } from '../tracked.js';
-import type { Call, Cause } from './attempt.js';
+import { type Call, type Cause, mayCreate } from './attempt.js';
 import { type Action, plan, userWaits } from './plan.js';
 import { ServiceLocks } from './service-locks.js';
 import { Sync, type SyncParts } from './sync.js';
@@ -95,12 +95,7 @@ export class Scheduler implements CacheListener {
 
   private nextAction(tracked: Tracked | undefined): Action {
     const { provider, clock } = this.parts;
-    const updates = provider.updatesDuringFailure
-      ? 'always'
-      : provider.updateLoadBalancer
-        ? 'after success'
-        : 'none';
-    const action = tracked ? plan(tracked, updates, clock.now()) : IDLE;
+    const action = tracked ? plan(tracked, provider, clock.now()) : IDLE;
     return tracked && action.kind !== 'wait' && this.isHeld(tracked, action) ? IDLE : action;
   }
 
@@ -113,7 +108,8 @@ export class Scheduler implements CacheListener {
       return true;
     // Nodes from a watch that lagged must not replace the backends of a live load balancer.
     if (!this.areBackendsProved && call.kind !== 'delete' && ingressOf(facts.service).length > 0) return true;
-    const mustWrite = call.kind === 'delete' || (call.kind === 'ensure' && !writer.isClaimed(tracked));
+    const mustWrite =
+      call.kind === 'delete' || (mayCreate(call, this.parts.provider) && !writer.isClaimed(tracked));
     return mustWrite && slowWrites.holds(tracked);
   }
 

@@ -31,7 +31,7 @@ export class SyncReporter {
     private readonly call: Call,
   ) {
     this.service = new ServiceReporter(parts, tracked);
-    this.kind = call.isForUpdate ? 'update' : call.kind;
+    this.kind = call.kind;
     this.isRoutine = call.cause === 'recheck';
     this.before = readyCondition(tracked.facts.service);
   }

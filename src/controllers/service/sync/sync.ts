@@ -3,9 +3,9 @@ import type { CloudCall } from '../../../util/cloud-calls.js';
 import { describeError } from '../../../util/error-text.js';
 import { type Outcome, type Verdict, verdictOn } from '../../../util/verdict.js';
 import { needsCleanup } from '../cache/facts.js';
-import { isSameIntent } from '../cache/intent.js';
+import { annotated, type Intent, isSameIntent, withIntent } from '../cache/intent.js';
 import { hasFinalizer } from '../cache/ownership.js';
-import { ingressOf, toEndpointSlice, toService } from '../cache/stored.js';
+import { ingressOf, type StoredService, toEndpointSlice, toService } from '../cache/stored.js';
 import type { Selection } from '../nodes/backends.js';
 import type { Parts } from '../parts.js';
 import type { AddressIndex } from '../status/address-index.js';
@@ -15,7 +15,7 @@ import type { SlowWrites } from '../status/slow-writes.js';
 import type { StatusKeeper } from '../status/status-keeper.js';
 import type { Tracked } from '../tracked.js';
 import { checkAnnotationPatch } from './annotate.js';
-import type { Call, Pacing } from './attempt.js';
+import { type Call, mayCreate, type Pacing } from './attempt.js';
 import { requireFeatures } from './features.js';
 import { checkStatus } from './ingress.js';
 import type { OwnKeys } from './service-locks.js';
@@ -41,6 +41,8 @@ export interface Permits {
 export class Sync {
   private readonly reporter: SyncReporter;
   private ingress: DesiredStatus['ingress'];
+  /** What the provider is shown, with the annotations that it has stored since. */
+  private shown: Intent;
   private holdsSlot = true;
 
   constructor(
@@ -50,6 +52,7 @@ export class Sync {
     private readonly permits: Permits,
   ) {
     this.reporter = new SyncReporter(parts, tracked, call);
+    this.shown = tracked.facts.intent;
   }
 
   /** Never rejects. Gives undefined if the plan must be made again. */
@@ -77,6 +80,8 @@ export class Sync {
       ingress: this.ingress,
       warnings: [...this.reporter.warnings],
       hasAddress: this.hasAddress,
+      // A provider that declares updatesDuringFailure has promised to cope with the Service as it is.
+      accepted: this.ingress && !parts.provider.updatesDuringFailure ? this.shown : undefined,
     };
     progress.settle(result, this.permits.ownKeys.keys, this.pacing());
     parts.wake(tracked.key);
@@ -106,21 +111,24 @@ export class Sync {
     const { tracked, parts, call } = this;
     const { provider } = parts;
     const { backends } = tracked.progress;
+    const isEnsure = mayCreate(call, provider);
     // An update creates nothing, so the backends need not wait for a finalizer to be put back.
-    if (call.kind === 'ensure' && !(await this.claim())) return undefined;
+    if (isEnsure && !(await this.claim())) return undefined;
     tracked.progress.call(this.permits.ownKeys.keys);
-    const { service } = tracked.facts;
+    const accepted = call.isDuringFailure ? tracked.progress.acceptedBeforeRefusal : undefined;
+    this.shown = accepted ?? tracked.facts.intent;
+    const service = accepted ? withIntent(tracked.facts.service, accepted) : tracked.facts.service;
     const selection = parts.caches.backends.select(service, call.isDuringFailure ? backends.sent : undefined);
     backends.send(selection);
-    if (call.kind === 'ensure') {
-      if (provider.serviceFeatures) requireFeatures(provider, toService(service));
+    if (isEnsure && !accepted) {
+      requireFeatures(provider, toService(service));
       if (this.permits.ownKeys.fault) throw this.permits.ownKeys.fault.error;
     }
     this.reporter.started(selection);
     return this.callProvider(async (signal) => {
-      const request = this.loadBalancerRequest(signal, selection);
+      const request = this.loadBalancerRequest(signal, service, selection);
       parts.metrics.syncs.inc();
-      if (call.kind === 'update') return void (await provider.updateLoadBalancer?.(request));
+      if (!isEnsure) return void (await provider.updateLoadBalancer?.(request));
       const { ingress, mended } = checkStatus(provider.name, await provider.ensureLoadBalancer(request));
       for (const note of mended)
         this.reporter.service.log.warn(`Mended the status from provider ${provider.name}: ${note}`);
@@ -159,7 +167,7 @@ export class Sync {
     parts.addresses.withdraw(tracked);
     this.reporter.started();
     const verdict = await this.callProvider((signal) =>
-      parts.provider.ensureLoadBalancerDeleted(this.serviceRequest(signal)),
+      parts.provider.ensureLoadBalancerDeleted(this.serviceRequest(signal, tracked.facts.service)),
     );
     if (verdict.outcome !== 'done' && verdict.outcome !== 'elsewhere') return verdict;
 
@@ -187,12 +195,13 @@ export class Sync {
       parts.wake(tracked.key);
     };
     parts.wake(tracked.key);
+    const operation = mayCreate(this.call, parts.provider) ? 'ensure' : kind;
     return parts.leader
       .calls('loadBalancers')
-      .run(kind, call, { onDeadline, log: this.reporter.service.log });
+      .run(operation, call, { onDeadline, log: this.reporter.service.log });
   }
 
-  private serviceRequest(signal: AbortSignal): Required<ServiceRequest> {
+  private serviceRequest(signal: AbortSignal, stored: StoredService): Required<ServiceRequest> {
     const { log } = this.reporter.service;
     const annotate = (patch: unknown): Promise<void> => {
       const stored = this.annotate(patch);
@@ -201,12 +210,16 @@ export class Sync {
       return stored;
     };
     const { clusterName } = this.parts.settings;
-    const service = toService(this.tracked.facts.service);
+    const service = toService(stored);
     return { clusterName, signal, log, events: this.reporter.providerEvents, service, annotate };
   }
 
-  private loadBalancerRequest(signal: AbortSignal, { nodes, slices }: Selection): LoadBalancerRequest {
-    return Object.assign(this.serviceRequest(signal), {
+  private loadBalancerRequest(
+    signal: AbortSignal,
+    service: StoredService,
+    { nodes, slices }: Selection,
+  ): LoadBalancerRequest {
+    return Object.assign(this.serviceRequest(signal, service), {
       nodes,
       endpointSlices: slices?.map(toEndpointSlice),
     });
@@ -214,7 +227,9 @@ export class Sync {
 
   private async annotate(given: unknown): Promise<void> {
     const { tracked, parts } = this;
-    const writing = parts.writer.annotate(tracked, checkAnnotationPatch(given));
+    const patch = checkAnnotationPatch(given);
+    this.shown = { ...this.shown, annotations: annotated(this.shown.annotations, patch) };
+    const writing = parts.writer.annotate(tracked, patch);
     await parts.slowWrites.watch(tracked, writing, this.freeSlot).catch((error: unknown) => {
       // A Service that is gone has no stored ID left to drop.
       if (!(error instanceof ServiceGoneError) || this.call.kind !== 'delete') throw error;

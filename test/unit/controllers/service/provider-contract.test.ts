@@ -182,6 +182,33 @@ describe('serviceFeatures', () => {
     },
   );
 
+  it.each(ASKS)('refuses a Service that needs %s if nothing is declared', async (_, options, field) => {
+    const { add, pass, condition, starts } = setUp();
+    add('web', options);
+    await pass(HOUR);
+    expect(condition('web')).toMatchObject({ reason: 'Invalid', message: expect.stringContaining(field) });
+    expect(starts).toEqual([]);
+  });
+
+  it('names the line to add at the start, unless the provider has it', async () => {
+    const [silent, declaring] = [setUp(), setUp({ serviceFeatures: [] })];
+    for (const { pass } of [silent, declaring]) await pass(0);
+    expect(silent.leader.log.text()).toContain("serviceFeatures: ['sourceRanges', ");
+    expect(declaring.leader.log.text()).not.toContain('serviceFeatures');
+  });
+
+  it.each([
+    ['PreferDualStack', ['IPv4', 'IPv6'], 'Ready'],
+    ['PreferDualStack', ['IPv6', 'IPv4'], 'Ready'],
+    ['PreferDualStack', ['IPv6'], 'Invalid'],
+    ['RequireDualStack', ['IPv4', 'IPv6'], 'Invalid'],
+  ])('without IPv6, finds %s of %s %s', async (ipFamilyPolicy, ipFamilies, reason) => {
+    const { add, pass, condition } = setUp();
+    add('web', { spec: { ipFamilyPolicy, ipFamilies, loadBalancerSourceRanges: ['0.0.0.0/0'] } });
+    await pass(1000);
+    expect(condition('web').reason).toBe(reason);
+  });
+
   it('takes ranges that admit everyone for no restriction', async () => {
     const { add, pass, condition } = setUp({ serviceFeatures: [] });
     add('web', { spec: { loadBalancerSourceRanges: ['0.0.0.0/0'] } });
@@ -263,7 +290,7 @@ it('lets a provider read a Service of another class afresh', async () => {
 });
 
 it("logs an unexpected throw's stack, members, code and status, and no secret", async () => {
-  const { add, pass, cloud, leader, condition } = setUp();
+  const { add, pass, cloud, leader, condition } = setUp({ serviceFeatures: [] });
   const members = [new Error('GET https://me:hunter2@cloud failed'), new Error('second')];
   const error = new AggregateError(members, 'all\u2028failed\u202e?token=hunter2');
   cloud.fail(Object.assign(error, { code: 'E_QUOTA', status: 503, request: { password: 'hunter2' } }));

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { InvalidServiceError, RetryAfterError } from '../../../../src/index.js';
-import { EVENTS, NODES } from '../../../../src/kube/api.js';
+import { EVENTS, NODES, SERVICES } from '../../../../src/kube/api.js';
 import { sleep } from '../../../../src/util/clock.js';
 import { FakeCloudProvider } from '../../../../src/testing/index.js';
 import { managerRig } from '../../../support/manager-rig.js';
@@ -43,29 +43,44 @@ async function serve(declarations = {}, settings = {}) {
 }
 
 describe.each(FAULTS)('while ensure %s', (_, fault) => {
-  it('keeps the backends right with updatesDuringFailure, after a restart too', async () => {
-    const { cloud, edit, addNode, pass, nodes, restart, degraded, condition } = await serve({
-      updatesDuringFailure: true,
-    });
+  it.each([undefined, true])(
+    'keeps the backends right, after a restart too (updatesDuringFailure: %s)',
+    async (updatesDuringFailure) => {
+      const { cloud, edit, addNode, pass, nodes, restart, degraded, condition } = await serve({
+        updatesDuringFailure,
+      });
+      cloud.fail(fault, { operation: 'ensure' });
+      edit('web');
+      await pass(0);
+      addNode('b');
+      await pass(100);
+      expect(nodes()).toEqual(['a', 'b']);
+      expect(condition('web').message).toBe('the quota is used up');
+      await restart(() => void addNode('c'));
+      expect(nodes()).toEqual(['a', 'b', 'c']);
+      cloud.calls.length = 0;
+      await pass(20 * MINUTE);
+      expect([degraded(), cloud.calls.filter(({ operation }) => operation === 'update')]).toEqual([
+        undefined,
+        [],
+      ]);
+    },
+  );
+
+  it('gives no update to a Service without an address', async () => {
+    const { cloud, add, addNode, pass } = await serve();
     cloud.fail(fault, { operation: 'ensure' });
-    edit('web');
+    add('new');
     await pass(0);
     addNode('b');
-    await pass(100);
-    expect(nodes()).toEqual(['a', 'b']);
-    expect(condition('web').message).toBe('the quota is used up');
-    await restart(() => void addNode('c'));
-    expect(nodes()).toEqual(['a', 'b', 'c']);
-    cloud.calls.length = 0;
-    await pass(20 * MINUTE);
-    expect([degraded(), cloud.calls.filter(({ operation }) => operation === 'update')]).toEqual([
-      undefined,
-      [],
-    ]);
+    await pass(MINUTE);
+    expect(cloud.calls.filter(({ operation }) => operation === 'update')).toMatchObject([{ name: 'web' }]);
   });
 
-  it('says after a minute that they are stale without it, and a new leader keeps saying so', async () => {
-    const { cloud, edit, addNode, pass, restart, degraded, leader, messages } = await serve();
+  it('says after a minute that they are stale if the provider opts out, and a new leader keeps saying so', async () => {
+    const { cloud, edit, addNode, pass, restart, degraded, leader, messages } = await serve({
+      updatesDuringFailure: false,
+    });
     const mend = cloud.fail(fault, { operation: 'ensure' });
     edit('web');
     await pass(5 * MINUTE);
@@ -86,6 +101,67 @@ describe.each(FAULTS)('while ensure %s', (_, fault) => {
     edit('web');
     await pass(0);
     expect(degraded()).toBeUndefined();
+  });
+});
+
+describe('after an edit that is refused', () => {
+  /** The provider stores an ID, refuses the port 81, and fails half way on the port 82. */
+  async function servePicky(hasUpdate: boolean) {
+    const rig = await serve();
+    const { cloud, cluster, service } = rig;
+    const shown: object[] = [];
+    const ensure = cloud.ensureLoadBalancer.bind(cloud);
+    cloud.ensureLoadBalancer = async (request) => {
+      const { spec, metadata } = request.service;
+      if (spec.ports![0]!.port === 81) throw new InvalidServiceError('not 81');
+      shown.push({ id: metadata.annotations?.id, affinity: spec.sessionAffinity });
+      await request.annotate({ id: '7' });
+      const status = await ensure(request);
+      if (spec.ports![0]!.port === 82) throw new Error('half done');
+      return status;
+    };
+    Object.assign(cloud, { updateLoadBalancer: hasUpdate ? cloud.ensureLoadBalancer : undefined });
+    await rig.restart();
+    shown.length = 0;
+    return {
+      ...rig,
+      shown,
+      async change(spec: object) {
+        cluster.update(SERVICES, { ...service(), spec: { ...service().spec, ...spec } });
+        await rig.pass(0);
+      },
+      async replaceNodes() {
+        rig.addNode('b');
+        cluster.delete(NODES, { name: 'a' });
+        await rig.pass(2 * MINUTE);
+      },
+    };
+  }
+  const port = (port: number) => ({ ports: [{ port, protocol: 'TCP', nodePort: 30_000 }] });
+
+  it.each([
+    ['the provider', 'no update', port(81)],
+    ['the controller', 'no update', { sessionAffinity: 'ClientIP' }],
+    ['the provider', 'an update that is its ensure', port(81)],
+    ['the controller', 'an update that is its ensure', { sessionAffinity: 'ClientIP' }],
+  ])('by %s, the accepted Service gets the new nodes from a provider with %s', async (_, kind, spec) => {
+    const { cloud, change, replaceNodes, condition, degraded, shown } = await servePicky(
+      kind !== 'no update',
+    );
+    await change(spec);
+    await replaceNodes();
+    expect([...cloud.balancers.values()]).toMatchObject([{ ports: [80], nodes: ['b'] }]);
+    expect(shown.at(-1)).toEqual({ id: '7', affinity: 'None' });
+    expect([condition('web').reason, degraded()]).toEqual(['Invalid', undefined]);
+  });
+
+  it('does not undo an earlier edit that failed half way', async () => {
+    const { cloud, change, replaceNodes, degraded } = await servePicky(false);
+    await change(port(82));
+    await change(port(81));
+    await replaceNodes();
+    expect([...cloud.balancers.values()]).toMatchObject([{ ports: [82], nodes: ['a'] }]);
+    expect(degraded().reason).toBe('StaleBackends');
   });
 });
 
