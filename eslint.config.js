@@ -8,7 +8,6 @@ const MAY_IMPORT = {
   kube: ['util'],
   kernel: ['contract', 'util', 'kube'],
   controllers: ['contract', 'util', 'kube', 'kernel'],
-  embedding: ['contract', 'util', 'kube', 'kernel', 'controllers'],
   cli: ['contract', 'util', 'kube', 'kernel', 'controllers'],
   testing: ['contract', 'util', 'kube', 'kernel', 'controllers'],
 };
@@ -23,7 +22,7 @@ const layerRules = Object.entries(MAY_IMPORT).map(([layer, allowed]) => {
   const others = LAYERS.filter((other) => other !== layer && !allowed.includes(other));
   return forbid(
     [`src/${layer}/**`],
-    `^kube-ccm|^(\\.\\./)+((${others.join('|')})/|index\\.js)`,
+    `^kube-ccm|^(\\.\\./)+((${others.join('|')})/|(index|embedding)\\.js)`,
     `${layer}/ may import ${allowed.join(', ') || 'no other layer'}.`,
   );
 });

@@ -33,9 +33,12 @@ export { canonicalRange, sourceRanges } from './contract/source-ranges.js';
 export type { LoadBalancerStatus } from './contract/status.js';
 export { quote } from './contract/text.js';
 export { unlessAborted } from './util/clock.js';
-export { CloudControllerManager } from './embedding/cloud-controller-manager.js';
-export type { CloudControllerManagerOptions, ServiceControllerOptions } from './embedding/options.js';
-export { ServiceController } from './embedding/service-controller.js';
+export {
+  CloudControllerManager,
+  type CloudControllerManagerOptions,
+  ServiceController,
+  type ServiceControllerOptions,
+} from './embedding.js';
 export {
   type NodeCandidate,
   nodeIsNotExcluded,

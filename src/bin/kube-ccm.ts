@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { runCommand } from '../cli/command.js';
+import { cloudOf, runCommand } from '../cli/command.js';
 import type { ManagerOptions } from '../cli/options.js';
 import { UsageError } from '../cli/usage-error.js';
 import { quote } from '../contract/text.js';
@@ -27,10 +27,11 @@ await runCommand({
   name: 'kube-ccm',
   otherUsage: 'kube-ccm init NAME   (writes a package for a provider of your own)',
   providerNames,
-  chooseProvider(typed) {
+  servicesOnly: true,
+  chooseCloud(typed) {
     const name = providerNames.find((known) => known === typed.toLowerCase());
     const createProvider = name && PROVIDERS[name];
-    if (createProvider) return createProvider;
+    if (createProvider) return cloudOf(createProvider);
     const problem =
       typed === '' ? '--cloud-provider is required' : `--cloud-provider: ${quote(typed)} is unknown`;
     throw new UsageError(`${problem}; choose one of ${providerNames.join(', ')}`);

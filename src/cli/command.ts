@@ -1,74 +1,56 @@
-import type { Logger } from '../contract/contract.js';
-import { readCommandLine } from './flags/command-line.js';
-import { helpText } from './flags/help.js';
-import { createLogger } from './log.js';
-import type { CloudManagerOptions, ManagerOptions } from './options.js';
-import { boundedWriter } from '../util/bounded-writer.js';
+import { unlessAborted } from '../util/clock.js';
 import { describeError, messageOf, oneLine } from '../util/error-text.js';
+import { createLogger } from '../util/log.js';
 import { VERSION } from '../util/version.js';
-import { exit, flushed, stopOnSignals } from './stopping.js';
+import { helpText, readCommandLine } from './flags/command-line.js';
+import type { CloudManagerOptions, ManagerOptions, Program } from './options.js';
+import { exit, favourMemory, flushed, stopOnSignals } from './process.js';
 import { UsageError } from './usage-error.js';
-import { favourMemory } from './v8-settings.js';
 
-export interface Program extends Omit<ManagerOptions, 'createProvider'> {
-  /** Listed by --help. */
-  readonly providerNames?: readonly string[];
-  /** A second line of usage for --help. */
-  readonly otherUsage?: string;
-  /** Gets the value of --cloud-provider. */
-  readonly chooseProvider?: ((name: string) => ManagerOptions['createProvider']) | undefined;
-  readonly createCloud?: CloudManagerOptions['createCloud'] | undefined;
-}
+/** A provider is a cloud that has only load balancers. Null is checked, where undefined would count as no part. */
+export const cloudOf =
+  (createProvider: ManagerOptions['createProvider']): CloudManagerOptions['createCloud'] =>
+  async (context) => ({ loadBalancers: (await createProvider(context)) ?? null });
 
 async function main(program: Program): Promise<number> {
-  const { createCloud, chooseProvider } = program;
-  if (Boolean(createCloud) === Boolean(chooseProvider))
-    throw new TypeError('give runCloudControllerManager either createCloud or createProvider, and not both');
-  const commandLine = readCommandLine(process.argv.slice(2), program.flags, createCloud !== undefined);
-  const { flags, ignored } = commandLine;
+  const { name, version = VERSION } = program;
+  const commandLine = readCommandLine(process.argv.slice(2), program);
+  const { flags, settings, ignored } = commandLine;
   if (flags.help || flags.version) {
-    process.stdout.write(flags.help ? helpText(program) : `${program.name} ${program.version ?? VERSION}\n`);
+    process.stdout.write(flags.help ? helpText(program) : `${name} ${version}\n`);
     await flushed(process.stdout);
     return 0;
   }
-  const createProvider = chooseProvider?.(flags['cloud-provider']);
+  const createCloud = program.chooseCloud(flags['cloud-provider']);
   // The version comes before any other line, but a mistake in a flag or a file stays the only line.
   let hasGreeted = false;
   const greet = (): void => {
     if (hasGreeted) return;
     hasGreeted = true;
-    log.info(
-      { version: program.version ?? VERSION, 'kube-ccm': VERSION, node: process.version },
-      `Starting ${program.name}`,
-    );
+    log.info({ version, 'kube-ccm': VERSION, node: process.version }, `Starting ${name}`);
   };
-  const writeLine = boundedWriter(process.stderr, () => log);
-  const log: Logger = await createLogger({
+  const log = createLogger(process.stderr, {
     format: flags['logging-format'],
-    debug: flags.v >= 4,
-    write(line) {
-      greet();
-      writeLine(line);
-    },
+    level: flags.v >= 4 ? 'debug' : 'info',
+    beforeLine: greet,
   });
-  const stop = stopOnSignals(log, flags['drain-timeout']);
+  const stop = stopOnSignals(log, settings.drainTimeoutMs);
   // One forgotten await in a provider must not stop the controller for every Service.
   process.on('unhandledRejection', (error) =>
     log.error({ error: describeError(error) }, 'A promise was rejected and nothing awaited it'),
   );
 
-  // Imported only now, so that --help and a mistyped flag load no dependency.
+  // Imported only now, so that --help and a mistyped flag are quick.
   const { prepareManager } = await import('./manager.js');
   favourMemory();
-  const manager = await prepareManager({
-    ...commandLine,
-    controllers: program.controllers ?? {},
-    createProvider,
-    createCloud,
-    log,
+  const preparing = prepareManager({ ...commandLine, program, createCloud, log });
+  // Nothing has been started yet, so a signal need not wait for a cloud that is slow to answer.
+  const manager = await unlessAborted(preparing, stop.signal).catch((error: unknown) => {
+    if (!stop.signal.aborted) throw error;
   });
+  if (!manager) return flags['dry-run'] ? 1 : 0;
   if (!flags['dry-run']) greet();
-  const inert = ignored.map((name) => `--${name}`).join(' ');
+  const inert = ignored.map((flag) => `--${flag}`).join(' ');
   if (inert !== '') log.warn(`These flags of Go managers have no effect here: ${inert}`);
   try {
     await manager.run(stop);

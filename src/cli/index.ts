@@ -1,4 +1,4 @@
-import { runCommand } from './command.js';
+import { cloudOf, runCommand } from './command.js';
 import type { CloudManagerOptions, FlagDefinitions, ManagerOptions } from './options.js';
 
 export type {
@@ -16,13 +16,13 @@ export function runCloudControllerManager<const Definitions extends FlagDefiniti
     (ManagerOptions<Definitions> & { readonly createCloud?: never }) | CloudManagerOptions<Definitions>,
 ): Promise<never> {
   const given = options as unknown as ManagerOptions & Partial<Pick<CloudManagerOptions, 'createCloud'>>;
-  const { name, version, flags, controllers, createProvider, createCloud } = given;
-  return runCommand({
-    name,
-    version,
-    flags,
-    controllers,
-    createCloud,
-    chooseProvider: createProvider && (() => createProvider),
-  });
+  const { createProvider, createCloud, ...shared } = given;
+  const chooseCloud = (): CloudManagerOptions['createCloud'] => {
+    if (Boolean(createCloud) === Boolean(createProvider))
+      throw new TypeError(
+        'give runCloudControllerManager either createCloud or createProvider, and not both',
+      );
+    return createCloud ?? cloudOf(createProvider);
+  };
+  return runCommand({ ...shared, chooseCloud, servicesOnly: !createCloud });
 }

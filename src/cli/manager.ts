@@ -1,7 +1,8 @@
 import { register, Registry } from 'prom-client';
 import { assembleManager, BUILT_IN, controllersFor } from '../controllers/assemble.js';
-import { checkCloud, checkProvider } from '../controllers/check-cloud.js';
+import { checkCloud } from '../controllers/check-cloud.js';
 import { ROUTE_CONTROLLER } from '../controllers/names.js';
+import { parseSettings } from '../controllers/settings.js';
 import type { Cloud } from '../contract/cloud.js';
 import type { Logger } from '../contract/contract.js';
 import { describeError } from '../util/error-text.js';
@@ -9,17 +10,15 @@ import { authorController } from './author-controller.js';
 import type { CommandLine } from './flags/command-line.js';
 import { connect } from './connections.js';
 import { readFlagFile } from './flags/flag-file.js';
-import type { Flags } from './flags/flags.js';
 import { DEFAULT_MIGRATION, type MigrationConfig, parseMigrationConfig } from './migration-config.js';
-import type { CloudContext, CloudManagerOptions, ManagerContext, ManagerOptions } from './options.js';
+import type { CloudManagerOptions, ManagerContext, Program } from './options.js';
 import { isSelected, placeControllers, type Placement } from './placement.js';
 import { startServing } from './serving/server.js';
-import { cloudSettings as readCloudSettings, controllerSettings, leaseSettings } from './flags/settings.js';
 import { UsageError } from './usage-error.js';
 
-export interface ManagerSetup extends CommandLine, Required<Pick<ManagerOptions, 'controllers'>> {
-  readonly createProvider: ManagerOptions['createProvider'] | undefined;
-  readonly createCloud: CloudManagerOptions['createCloud'] | undefined;
+export interface ManagerSetup extends CommandLine {
+  readonly program: Program;
+  readonly createCloud: CloudManagerOptions['createCloud'];
   readonly log: Logger;
 }
 
@@ -27,30 +26,22 @@ export interface Manager {
   run(stop: AbortController): Promise<void>;
 }
 
-async function migrationConfig(flags: Flags): Promise<MigrationConfig | undefined> {
+async function migrationConfig({ flags, lease }: CommandLine): Promise<MigrationConfig | undefined> {
   const path = flags['leader-migration-config'];
   if (!flags['enable-leader-migration']) {
     if (path) throw new UsageError('--leader-migration-config needs --enable-leader-migration');
     return undefined;
   }
-  if (!flags['leader-elect']) throw new UsageError('--enable-leader-migration needs --leader-elect=true');
+  if (!lease) throw new UsageError('--enable-leader-migration needs --leader-elect=true');
   const config = path
     ? await readFlagFile('leader-migration-config', path, parseMigrationConfig)
     : DEFAULT_MIGRATION;
-  if (config.leaderName === flags['leader-elect-resource-name']) {
+  if (config.leaderName === lease.name) {
     throw new UsageError(
       `the migration Lease and --leader-elect-resource-name must differ; both are ${config.leaderName}`,
     );
   }
   return config;
-}
-
-async function createCloud(
-  { createProvider, createCloud }: ManagerSetup,
-  context: CloudContext,
-): Promise<Cloud> {
-  if (createProvider) return { loadBalancers: checkProvider(await createProvider(context)) };
-  return checkCloud((await createCloud?.(context)) as Cloud);
 }
 
 function skippedControllers(cloud: Cloud, selection: readonly string[]): string[] {
@@ -73,11 +64,13 @@ function strayMetrics(registry: Registry): string[] {
 
 /** Checks all flags and files, and makes the cloud. Nothing is sent to the API server before `run`. */
 export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
-  const { flags, controllers, log } = setup;
-  const settings = controllerSettings(flags);
-  const lease = flags['leader-elect'] ? leaseSettings(flags) : undefined;
-  const migration = await migrationConfig(flags);
-  const cloudSettings = setup.cloudFlags && readCloudSettings(setup.cloudFlags);
+  const { flags, lease, program, log } = setup;
+  const { controllers = {}, nodePredicates = [] } = program;
+  const settings = parseSettings({
+    ...setup.settings,
+    nodePredicates: setup.settings.nodePredicates.concat(nodePredicates),
+  });
+  const migration = await migrationConfig(setup);
   const place = (builtIn?: string[]): Placement =>
     placeControllers(Object.keys(controllers), flags.controllers, migration, builtIn);
   // A mistyped name should show before the cloud is made.
@@ -94,21 +87,20 @@ export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
       return kubeConfig();
     },
   });
-  const cloud = await createCloud(
-    setup,
-    contextWith({ clusterName: settings.clusterName, dryRun: flags['dry-run'] }),
+  const cloud = checkCloud(
+    await setup.createCloud(contextWith({ clusterName: settings.clusterName, dryRun: flags['dry-run'] })),
   );
-  const { running, warnings } = place(controllersFor(cloud, cloudSettings).map(({ name }) => name));
-  if (running.has(ROUTE_CONTROLLER) && cloudSettings?.clusterCIDRs.length === 0) {
+  const { running, warnings } = place(controllersFor(cloud, settings).map(({ name }) => name));
+  if (running.has(ROUTE_CONTROLLER) && settings.clusterCIDRs.length === 0) {
     throw new UsageError(
       'the route controller needs --cluster-cidr, such as 10.244.0.0/16; to run without it, give --configure-cloud-routes=false',
     );
   }
-  const skipped = cloudSettings ? skippedControllers(cloud, flags.controllers) : [];
+  const skipped = program.servicesOnly ? [] : skippedControllers(cloud, flags.controllers);
   for (const warning of [...skipped, ...warnings, ...strayMetrics(registry)]) log.warn(warning);
 
   const parts = { api, apiAs, settings, lease, migrationLease: migration?.leaderName, log, registry };
-  const manager = assembleManager({ ...parts, cloud, cloudSettings, roles: running });
+  const manager = assembleManager({ ...parts, cloud, roles: running });
   for (const [name, start] of Object.entries(controllers)) {
     const own = { clusterName: settings.clusterName, log: log.child({ controller: name }) };
     const controller = authorController(name, (lead) => start(contextWith({ ...own, ...lead })));

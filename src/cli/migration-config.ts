@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { leaseName } from '../kube/lease/settings.js';
+import { LEASE_SETTINGS } from '../kube/lease/settings.js';
 import { canonicalName } from '../controllers/names.js';
 import { parseDocument } from '../util/yaml.js';
 
@@ -13,6 +13,7 @@ export const DEFAULT_MIGRATION: MigrationConfig = {
   controllerLeaders: ['route', 'service', 'cloud-node-lifecycle'].map((name) => ({ name, component: '*' })),
 };
 
+const leaseName = LEASE_SETTINGS.name.type;
 const word = z.string().trim().toLowerCase().min(1);
 const versions = ['v1', 'v1beta1', 'v1alpha1'].map((version) => `controllermanager.config.k8s.io/${version}`);
 
@@ -22,7 +23,10 @@ const schema = z.strictObject({
     (kind) => kind === 'leadermigrationconfiguration',
     'expected LeaderMigrationConfiguration',
   ),
-  leaderName: leaseName,
+  leaderName: z
+    .string()
+    .trim()
+    .refine((name) => leaseName.check(name), `expected ${leaseName.expected}`),
   resourceLock: word.refine((lock) => lock === 'leases', 'only leases is supported').nullish(),
   controllerLeaders: z
     .array(z.strictObject({ name: word, component: word }))

@@ -2,6 +2,7 @@ import type { KubeConfig } from '@kubernetes/client-node';
 import type { Registry } from 'prom-client';
 import type { Cloud } from '../contract/cloud.js';
 import type { CloudProvider, Logger } from '../contract/contract.js';
+import type { NodePredicate } from '../controllers/service/nodes/node-predicates.js';
 
 interface ValueByType {
   string: string;
@@ -68,6 +69,8 @@ export interface ManagerOptions<Definitions extends FlagDefinitions = FlagDefini
   readonly version?: string;
   /** Flags of your own, by name without the dashes. */
   readonly flags?: Definitions;
+  /** A node must pass all of these to be in a load balancer. A change in their answer starts a sync. */
+  readonly nodePredicates?: readonly NodePredicate[];
   /**
    * Runs on standbys and in dry runs too. Check the credentials here with a call that only reads, and leave
    * changes to the provider's `initialize`.
@@ -88,4 +91,16 @@ export interface CloudManagerOptions<Definitions extends FlagDefinitions = FlagD
   /** Runs on standbys and in dry runs too. Check the credentials here with a call that only reads. */
   readonly createCloud: (context: CloudContext<Definitions>) => Cloud | Promise<Cloud>;
   readonly createProvider?: never;
+}
+
+/** A binary, as the command line sees it. */
+export interface Program extends Omit<ManagerOptions, 'createProvider'> {
+  /** Gets the value of --cloud-provider. */
+  readonly chooseCloud: (providerName: string) => CloudManagerOptions['createCloud'];
+  /** Its cloud has only load balancers, so the flags of the other controllers have no effect. */
+  readonly servicesOnly?: boolean;
+  /** Listed by --help. */
+  readonly providerNames?: readonly string[];
+  /** A second line of usage for --help. */
+  readonly otherUsage?: string;
 }

@@ -4,14 +4,13 @@ import { Manager, type ManagerParts } from '../kernel/manager.js';
 import type { CloudPart } from '../kernel/leader-context.js';
 import type { Cloud } from '../contract/cloud.js';
 import { checkCloud } from './check-cloud.js';
-import { type CloudSettings, cloudSettingsSchema } from './cloud-settings.js';
 import { NODE_CONTROLLER, NODE_LIFECYCLE_CONTROLLER, ROUTE_CONTROLLER, SERVICE_CONTROLLER } from './names.js';
 import { NodeLifecycleController } from './node-lifecycle/controller.js';
 import { NodeController } from './node/controller.js';
 import { RouteController } from './route/controller.js';
 import { OrphanController } from './orphans/controller.js';
 import { LoadBalancerController } from './service/controller.js';
-import type { Settings } from './service/settings.js';
+import type { Settings } from './settings.js';
 
 interface BuiltIn {
   /** As in Go. */
@@ -19,8 +18,8 @@ interface BuiltIn {
   /** It runs if the cloud has one of these parts. */
   readonly parts: readonly CloudPart[];
   /** False if a setting switches it off. */
-  isOn?(settings: CloudSettings): boolean;
-  build(cloud: Cloud, settings: Settings & CloudSettings, kernel: Kernel): Controller[];
+  isOn?(settings: Settings): boolean;
+  build(cloud: Cloud, settings: Settings, kernel: Kernel): Controller[];
 }
 
 export const BUILT_IN: readonly BuiltIn[] = [
@@ -57,7 +56,6 @@ export const BUILT_IN: readonly BuiltIn[] = [
 export interface Assembly extends Omit<ManagerParts, 'close'> {
   readonly cloud: Cloud;
   readonly settings: Settings;
-  readonly cloudSettings?: CloudSettings | undefined;
   /** The controllers to run, each with its Lease. Default: all that the cloud allows, under the main Lease. */
   readonly roles?: ReadonlyMap<string, LeaseRole>;
 }
@@ -65,7 +63,7 @@ export interface Assembly extends Omit<ManagerParts, 'close'> {
 const DEFAULT_LEASE = { namespace: 'kube-system', name: 'cloud-controller-manager' };
 
 /** The built-in controllers that this cloud and these settings allow. */
-export function controllersFor(cloud: Cloud, settings = cloudSettingsSchema.parse({})): BuiltIn[] {
+export function controllersFor(cloud: Cloud, settings: Settings): BuiltIn[] {
   return BUILT_IN.filter(
     (builtIn) => builtIn.parts.some((part) => cloud[part]) && (builtIn.isOn?.(settings) ?? true),
   );
@@ -73,14 +71,12 @@ export function controllersFor(cloud: Cloud, settings = cloudSettingsSchema.pars
 
 /** The manager that the command line, the harness and the embedding classes all wrap. */
 export function assembleManager(assembly: Assembly): Manager {
-  const { cloud, roles, cloudSettings = cloudSettingsSchema.parse({}), ...parts } = assembly;
+  const { cloud, roles, ...parts } = assembly;
   const { settings, lease, log } = parts;
-  const chosen = controllersFor(checkCloud(cloud), cloudSettings).filter(
-    ({ name }) => roles?.has(name) ?? true,
-  );
+  const chosen = controllersFor(checkCloud(cloud), settings).filter(({ name }) => roles?.has(name) ?? true);
   const manager = new Manager({ ...parts, close: () => cloud.close?.() });
   for (const builtIn of chosen) {
-    for (const controller of builtIn.build(cloud, { ...settings, ...cloudSettings }, manager.kernel))
+    for (const controller of builtIn.build(cloud, settings, manager.kernel))
       manager.add(controller, roles?.get(builtIn.name));
   }
   const servesOnlyClasses =

@@ -6,7 +6,6 @@ import { keyOf } from '../kube/informer.js';
 import type { CloudProvider, Logger, Service } from '../contract/contract.js';
 import { assembleManager } from '../controllers/assemble.js';
 import { checkProvider } from '../controllers/check-cloud.js';
-import { type CloudTuning, takeCloudSettings } from '../controllers/cloud-settings.js';
 import type { Cloud } from '../contract/cloud.js';
 import type { Manager } from '../kernel/manager.js';
 import {
@@ -14,7 +13,7 @@ import {
   DEGRADED_CONDITION,
   READY_CONDITION,
 } from '../controllers/service/status/conditions.js';
-import { type ControllerTuning, parseSettings } from '../controllers/service/settings.js';
+import { type CloudTuning, type ControllerTuning, parseSettings } from '../controllers/settings.js';
 import { type StoredService, toService } from '../controllers/service/cache/stored.js';
 import { Applier, locate, type Manifest } from './cluster/apply.js';
 import type { RecordedEvent } from './builders.js';
@@ -114,7 +113,6 @@ async function readMetric(
 
 /** Resolves once the provider is initialized. It holds no timer or socket, so only the provider may need `stop`. */
 export async function startHarness(options: HarnessOptions | CloudHarnessOptions): Promise<Harness> {
-  const [cloudSettings, others] = takeCloudSettings<Partial<HarnessOptions & CloudHarnessOptions>>(options);
   const {
     provider: firstProvider,
     cloud: firstCloud,
@@ -122,7 +120,7 @@ export async function startHarness(options: HarnessOptions | CloudHarnessOptions
     log = silentLog,
     settleTimeoutMs = 3000,
     ...tuning
-  } = others;
+  }: Partial<HarnessOptions & CloudHarnessOptions> = options;
   if (firstProvider && firstCloud)
     throw new TypeError('give startHarness either cloud or provider, and not both');
   const settings = parseSettings({ ...tuning, clusterName, nodeSettleMs: 0, drainTimeoutMs: 0 });
@@ -155,7 +153,7 @@ export async function startHarness(options: HarnessOptions | CloudHarnessOptions
   }
 
   function start(): Promise<void> {
-    const manager = assembleManager({ api, cloud, settings, cloudSettings, log, registry, clock });
+    const manager = assembleManager({ api, cloud, settings, log, registry, clock });
     const started: typeof run = (run = { manager, stop: new AbortController() });
     manager.run({ signal: started.stop.signal }).then(
       () => (started.end = {}),

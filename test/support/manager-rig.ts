@@ -1,11 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { Registry } from 'prom-client';
-import { takeCloudSettings } from '../../src/controllers/cloud-settings.js';
 import { type ApiRequest, type KubeApi, NODES, SERVICES } from '../../src/kube/api.js';
-import { leaseSettingsSchema } from '../../src/kube/lease/settings.js';
+import { parseLeaseSettings } from '../../src/kube/lease/settings.js';
 import { assembleManager } from '../../src/controllers/assemble.js';
-import { parseSettings } from '../../src/controllers/service/settings.js';
+import { parseSettings } from '../../src/controllers/settings.js';
 import { buildNode, buildService, FakeCloudProvider } from '../../src/testing/index.js';
 import { MemoryCluster } from '../../src/testing/cluster/memory-cluster.js';
 import { VirtualClock } from '../../src/testing/virtual-clock.js';
@@ -26,12 +25,11 @@ export function managerRig() {
       watch: (request, onEvent) =>
         replica.watch(request, (event) => replica.isWatchStalled || onEvent(event)),
     };
-    const [cloudSettings, tuning] = takeCloudSettings(settings);
     const manager = assembleManager({
-      ...{ api, log, clock, registry, cloudSettings },
-      lease: elect ? leaseSettingsSchema.parse({}) : undefined,
+      ...{ api, log, clock, registry },
+      lease: elect ? parseLeaseSettings({}) : undefined,
       cloud: { loadBalancers: provider, ...cloud },
-      settings: parseSettings({ clusterName: 'test', ...tuning }),
+      settings: parseSettings({ clusterName: 'test', ...settings }),
     });
     const replica = {
       cloud: provider,

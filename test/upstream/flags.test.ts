@@ -1,6 +1,5 @@
 import { expect, inject, it } from 'vitest';
-import { readCommandLine } from '../../src/cli/flags/command-line.js';
-import { FLAGS } from '../../src/cli/flags/flags.js';
+import { helpText, readCommandLine } from '../../src/cli/flags/command-line.js';
 import { readPage } from '../support/markdown.js';
 import { run } from '../support/processes.js';
 
@@ -11,6 +10,7 @@ const SAMPLE_BY_TYPE: Record<string, string> = {
   strings: 'a,b',
 };
 const SAMPLE_BY_NAME: Record<string, string> = {
+  'cluster-cidr': '10.244.0.0/16',
   'leader-elect-resource-lock': 'leases',
   'logging-format': 'text',
   'tls-min-version': 'VersionTLS13',
@@ -29,9 +29,12 @@ async function flagsOfPeer() {
 it("honours each of the Go peer's flags, warns of it, or refuses it for a documented reason", async () => {
   const documented = readPage('docs/flags.md').split('## Go flags that are refused')[1]!;
   const flags = await flagsOfPeer();
+  const honoured: string[] = helpText({ name: 'kube-ccm' }).match(/(?<=^ {2}--)[\w-]+/gm)!;
   const unaccounted = flags.flatMap(({ name, args }) => {
     try {
-      return readCommandLine(args).ignored.includes(name) || name in FLAGS ? [] : [`--${name} is dropped`];
+      return readCommandLine(args).ignored.includes(name) || honoured.includes(name)
+        ? []
+        : [`--${name} is dropped`];
     } catch (error: any) {
       const isExplained =
         error.message.includes('cannot be honoured: ') && documented.includes(`\`--${name}\``);

@@ -1,21 +1,10 @@
 import { nearestName, quote } from '../../contract/text.js';
-import type { FlagType } from './flag-types.js';
+import type { Setting } from '../../util/settings.js';
 import { UsageError } from '../usage-error.js';
 
-export interface Flag<Value = unknown> {
-  readonly type: FlagType<Value>;
-  /** As a user would type it. */
-  readonly default?: string;
-  readonly help: string;
-}
+export type Flag = Omit<Setting, 'flag'>;
 
 export type FlagTable = Readonly<Record<string, Flag>>;
-
-export type ValuesOf<Table extends FlagTable> = {
-  readonly [Name in keyof Table]: Table[Name] extends Flag<infer Value>
-    ? Value | (Table[Name] extends { default: string } ? never : undefined)
-    : never;
-};
 
 function splitFlag(argument: string): { name: string; text: string | undefined } {
   const level = /^-v(\d+)$/.exec(argument)?.[1];
@@ -35,6 +24,15 @@ function unknownFlag(name: string, table: FlagTable): UsageError {
   return new UsageError(`unknown flag ${quote(`--${name}`)}; ${hint}`);
 }
 
+/** Unlike pflag, it never takes what may be the next flag, which would be dropped in silence. */
+function takeValue(name: string, remaining: string[]): string {
+  const next = remaining.shift();
+  if (next === undefined) throw new UsageError(`--${name} needs a value`);
+  // In --controllers a dash leaves a controller out, and a name that is none is refused later.
+  if (!(name === 'controllers' ? /^--/ : /^\p{Pd}[^\d.]/u).test(next)) return next;
+  throw new UsageError(`--${name} needs a value; if ${quote(next)} is that value, join the two with =`);
+}
+
 /** Reads arguments in the syntax of Go's pflag. Gives the flags that were given, without defaults. */
 export function parseFlags(table: FlagTable, args: readonly string[]): Map<string, unknown> {
   const given = new Map<string, unknown>();
@@ -52,23 +50,13 @@ export function parseFlags(table: FlagTable, args: readonly string[]): Map<strin
     const type = Object.hasOwn(table, name) ? table[name]?.type : undefined;
     if (!type) throw unknownFlag(name, table);
     bareFlag = attached === undefined && type.bare !== undefined ? name : undefined;
-    // Taking the next flag as the value would silently drop it, and it may be --dry-run.
-    const text = attached ?? type.bare ?? (remaining[0]?.startsWith('--') ? undefined : remaining.shift());
-    if (text === undefined) throw new UsageError(`--${name} needs a value`);
-    const value = type.read(text.trim(), given.get(name));
+    const text = attached ?? type.bare ?? takeValue(name, remaining);
+    // A missing value or a stray quote must not turn a dry run into a live one.
+    if (/(^|\s)\p{Pd}+dry[-_]run\b/iu.test(text))
+      throw new UsageError(`--${name}: ${quote(text)} holds --dry-run; give that as an argument of its own`);
+    const value = type.check(type.fromText(text.trim(), given.get(name)));
     if (value === undefined) throw new UsageError(`--${name}: ${quote(text)} is not ${type.expected}`);
     given.set(name, value);
   }
   return given;
-}
-
-export function withDefaults<Table extends FlagTable>(
-  table: Table,
-  given: ReadonlyMap<string, unknown>,
-): ValuesOf<Table> {
-  const entries = Object.entries(table).map(([name, flag]) => [
-    name,
-    given.get(name) ?? (flag.default === undefined ? undefined : flag.type.read(flag.default)),
-  ]);
-  return Object.fromEntries(entries) as ValuesOf<Table>;
 }

@@ -1,29 +1,28 @@
-import type { Flag, ValuesOf } from './flag-parser.js';
+import { COMMON_SETTINGS } from '../../controllers/settings.js';
+import { LEASE_SETTINGS } from '../../kube/lease/settings.js';
+import type { Setting, ValuesOf } from '../../util/settings.js';
 import {
   boolean,
   duration,
   file,
-  type FlagType,
   float,
   integer,
   ipAddress,
   list,
   oneOf,
   string,
-} from './flag-types.js';
+  type ValueType,
+} from '../../util/value-types.js';
 
-export function flag<Value>(
-  type: FlagType<Value>,
-  fallback: string,
-  help: string,
-): Flag<Value> & { default: string } {
+// The flags of the command line alone. Those that are options too are declared with the controllers and the Lease.
+
+function flag<Value>(type: ValueType<Value>, fallback: string, help: string): Setting<Value> {
   return { type, default: fallback, help };
 }
 
 const general = {
   'cloud-provider': flag(string, '', 'The provider to run. A binary with one provider accepts any name.'),
   'cloud-config': flag(file, '', "The provider's configuration, of at most 1 MiB."),
-  'cluster-name': flag(string, 'kubernetes', 'The name by which the provider tells clusters apart.'),
   controllers: flag(list, '*', 'The controllers to run: * for all, NAME to add one, -NAME to leave one out.'),
   'dry-run': flag(
     boolean,
@@ -39,7 +38,7 @@ const general = {
   ),
   help: flag(boolean, 'false', 'Print the flags and exit.'),
   version: flag<boolean>(
-    { ...boolean, read: (text) => text === 'raw' || boolean.read(text) },
+    { ...boolean, fromText: (text) => text === 'raw' || boolean.fromText(text) },
     'false',
     'Print the version and exit.',
   ),
@@ -62,28 +61,10 @@ const apiServer = {
 };
 
 const services = {
-  'load-balancer-class': flag(list, '', 'The values of spec.loadBalancerClass to serve.'),
-  'claim-unclassed': flag(boolean, 'true', 'Serve Services that name no class.'),
-  'concurrent-service-syncs': flag(integer(1, 1000), '16', 'Services synced at a time.'),
-  'provider-call-timeout': flag(duration, '5m', 'When a provider call is told to abort.'),
-  'min-retry-delay': flag(duration, '1s', "The wait after a Service's first failure. It doubles from there."),
-  'max-retry-delay': flag(duration, '5m', 'The longest wait after a failure.'),
-  'service-resync-period': flag(
-    duration,
-    '30m',
-    'How often each load balancer is ensured again, to mend drift; 0 turns it off.',
-  ),
-  'node-settle-period': flag(duration, '50ms', 'How long a lone node change waits for others to join it.'),
-  'max-node-settle-period': flag(duration, '10s', 'The longest such wait while node changes keep coming.'),
   'exclude-not-ready-nodes': flag(
     boolean,
     'false',
     'Take NotReady nodes out of load balancers, as before Kubernetes 1.27.',
-  ),
-  'drain-timeout': flag(
-    duration,
-    '10s',
-    'On SIGTERM, how long running calls may go on before they are told to abort.',
   ),
 };
 
@@ -93,20 +74,7 @@ const leadership = {
     'true',
     'Work only while holding a Lease. Turn it off only for a lone replica.',
   ),
-  'leader-elect-lease-duration': flag(
-    duration,
-    '15s',
-    'How long rivals wait after the last renewal that they saw.',
-  ),
-  'leader-elect-renew-deadline': flag(duration, '10s', 'How long the leader goes on without a renewal.'),
-  'leader-elect-retry-period': flag(duration, '2s', 'The time between renewals.'),
   'leader-elect-resource-lock': flag(oneOf('leases'), 'leases', 'The kind of lock. There is only leases.'),
-  'leader-elect-resource-name': flag(string, 'cloud-controller-manager', 'The name of the Lease.'),
-  'leader-elect-resource-namespace': flag(
-    string,
-    'kube-system',
-    'The namespace of the Lease, and of the migration Lease.',
-  ),
   'enable-leader-migration': flag(
     boolean,
     'false',
@@ -141,7 +109,7 @@ const serving = {
     "For TokenReviews. Without it, the manager's own credentials are used.",
   ),
   'authentication-token-webhook-cache-ttl': flag(
-    duration,
+    duration(),
     '10s',
     'How long the answer to a TokenReview is kept.',
   ),
@@ -155,15 +123,15 @@ const serving = {
     '/healthz,/readyz,/livez',
     'Paths open to everyone. A final * matches any ending.',
   ),
-  'authorization-webhook-cache-authorized-ttl': flag(duration, '10s', 'How long a permission is kept.'),
-  'authorization-webhook-cache-unauthorized-ttl': flag(duration, '10s', 'How long a refusal is kept.'),
+  'authorization-webhook-cache-authorized-ttl': flag(duration(), '10s', 'How long a permission is kept.'),
+  'authorization-webhook-cache-unauthorized-ttl': flag(duration(), '10s', 'How long a refusal is kept.'),
 };
 
 export const FLAG_SECTIONS = {
   General: general,
   'API server': apiServer,
-  'Service controller': services,
-  Leadership: leadership,
+  Controller: { ...COMMON_SETTINGS, ...services },
+  Leadership: { ...leadership, ...LEASE_SETTINGS },
   Serving: serving,
 };
 

@@ -1,8 +1,8 @@
 import type { FlagTable } from './flag-parser.js';
-import { boolean, duration, type FlagType, integer, string } from './flag-types.js';
+import { boolean, duration, integer, string, type ValueType } from '../../util/value-types.js';
 
-function all(type: FlagType<unknown>, names: readonly string[], help = ''): FlagTable {
-  return Object.fromEntries(names.map((name) => [name, { type, help }]));
+function all(type: ValueType<unknown>, names: readonly string[], help = ''): FlagTable {
+  return Object.fromEntries(names.map((name) => [name, { type, help, default: '' }]));
 }
 
 /** Flags of Go managers that mean nothing here. They are accepted, so that a manifest keeps working. */
@@ -14,7 +14,6 @@ export const IGNORED_FLAGS: FlagTable = {
     'alsologtostderr',
     'authentication-skip-lookup',
     'authentication-tolerate-lookup-failure',
-    'configure-cloud-routes',
     'contention-profiling',
     'disable-http2-serving',
     'log-json-split-stream',
@@ -28,18 +27,14 @@ export const IGNORED_FLAGS: FlagTable = {
     'skip-log-headers',
     'webhook-disable-http2-serving',
   ]),
-  ...all(duration, [
+  ...all(duration(), [
     'controller-start-interval',
     'log-flush-frequency',
     'min-resync-period',
-    'node-monitor-period',
-    'node-status-update-frequency',
     'node-sync-period',
-    'route-reconciliation-period',
   ]),
   ...all(integer(), [
-    'concurrent-node-status-updates',
-    'concurrent-node-syncs',
+    'concurrent-node-lifecycle-syncs',
     'http2-max-streams-per-connection',
     'log-file-max-size',
     'port',
@@ -51,7 +46,6 @@ export const IGNORED_FLAGS: FlagTable = {
     'allow-metric-labels-manifest',
     'cert-dir',
     'cidr-allocator-type',
-    'cluster-cidr',
     'disabled-metrics',
     'emulated-version',
     'external-cloud-volume-plugin',

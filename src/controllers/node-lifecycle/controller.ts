@@ -11,7 +11,7 @@ import { MonitoredNodes } from './cache.js';
 import { dryRun } from './dry-run.js';
 import { LifecycleMetrics } from './metrics.js';
 import { Monitor } from './monitor.js';
-import type { NodeLifecycleSettings } from './settings.js';
+import type { Settings } from '../settings.js';
 import { LifecycleSync } from './sync.js';
 
 /** Taints the Node of a stopped machine, and deletes the Node of a machine that is gone. */
@@ -30,7 +30,7 @@ export class NodeLifecycleController implements Controller {
 
   constructor(
     private readonly instances: Instances,
-    private readonly settings: NodeLifecycleSettings,
+    private readonly settings: Settings,
     private readonly kernel: Kernel,
   ) {
     this.metrics = new LifecycleMetrics(kernel.metrics);

@@ -1,5 +1,5 @@
 import type { Clock } from '../../util/clock.js';
-import type { NodeLifecycleSettings } from './settings.js';
+import type { Settings } from '../settings.js';
 
 /** A restart empties the count, but the new process waits longer than this for machines that it has never seen. */
 const WINDOW_MS = 60_000;
@@ -10,7 +10,7 @@ export class DeletionBudget {
   private readonly spent = new Set<{ readonly at: number }>();
 
   constructor(
-    private readonly setting: NodeLifecycleSettings['maxNotFoundDeletions'],
+    private readonly setting: Settings['maxNotFoundDeletions'],
     private readonly countNodes: () => number,
     private readonly clock: Clock,
   ) {}

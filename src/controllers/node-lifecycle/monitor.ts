@@ -7,7 +7,7 @@ import type { NodeReporter } from '../instances/node-reporter.js';
 import { retryDelayMs } from '../instances/retry.js';
 import type { Inquiry, MonitoredNode, MonitoredNodes } from './cache.js';
 import { type Evidence, type Hearing, judge, notDeleted } from './evidence.js';
-import type { NodeLifecycleSettings } from './settings.js';
+import type { Settings } from '../settings.js';
 import { askWithWitnesses, toSuspect } from './witnesses.js';
 
 export interface MonitorParts {
@@ -15,7 +15,7 @@ export interface MonitorParts {
   readonly memory: InstanceMemory;
   readonly lookups: Lookups;
   readonly reporter: NodeReporter;
-  readonly settings: NodeLifecycleSettings;
+  readonly settings: Settings;
   readonly kernel: Kernel;
   /** The Node may have an order to carry out. */
   readonly wake: (name: string) => void;

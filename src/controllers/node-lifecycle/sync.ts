@@ -15,7 +15,7 @@ import { DeletionBudget } from './deletion-budget.js';
 import { type Evidence, notDeleted } from './evidence.js';
 import type { LifecycleMetrics } from './metrics.js';
 import { type Action, plan } from './plan.js';
-import type { NodeLifecycleSettings } from './settings.js';
+import type { Settings } from '../settings.js';
 
 export interface LifecycleSyncParts {
   readonly nodes: MonitoredNodes;
@@ -23,7 +23,7 @@ export interface LifecycleSyncParts {
   readonly lookups: Lookups;
   readonly reporter: NodeReporter;
   readonly metrics: LifecycleMetrics;
-  readonly settings: NodeLifecycleSettings;
+  readonly settings: Settings;
   readonly leader: LeaderContext;
   readonly kernel: Kernel;
 }

@@ -9,7 +9,7 @@ import { NODE_CONTROLLER } from '../names.js';
 import { TrackedNodes } from './cache.js';
 import { dryRun } from './dry-run.js';
 import { NodeMetrics } from './metrics.js';
-import type { NodeSettings } from './settings.js';
+import type { Settings } from '../settings.js';
 import { NodeSync } from './sync.js';
 
 /** Gives each new Node its providerID, labels and addresses, removes its taint, and keeps its addresses current. */
@@ -29,7 +29,7 @@ export class NodeController implements Controller {
 
   constructor(
     private readonly instances: Instances,
-    private readonly settings: NodeSettings,
+    private readonly settings: Settings,
     private readonly kernel: Kernel,
   ) {
     this.memory = instanceMemoryOf(kernel);

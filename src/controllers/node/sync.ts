@@ -21,14 +21,14 @@ import {
 import { labelRepairs, staleLabels } from './labels.js';
 import type { NodeMetrics } from './metrics.js';
 import { nextTask, nextWrite, problemWith, type Task } from './plan.js';
-import type { NodeSettings } from './settings.js';
+import type { Settings } from '../settings.js';
 
 export interface NodeSyncParts {
   readonly nodes: TrackedNodes;
   readonly memory: InstanceMemory;
   readonly lookups: Lookups;
   readonly metrics: NodeMetrics;
-  readonly settings: NodeSettings;
+  readonly settings: Settings;
   readonly leader: LeaderContext;
   readonly kernel: Kernel;
 }

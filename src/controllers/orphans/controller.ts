@@ -13,9 +13,8 @@ import { describeIssues } from '../../util/validation.js';
 import type { Verdict } from '../../util/verdict.js';
 import type { StoredService } from '../service/cache/stored.js';
 import type { LoadBalancerController } from '../service/controller.js';
-import type { Settings } from '../service/settings.js';
+import type { Settings } from '../settings.js';
 import { graceEnds, identityOf, type Listed, type Policy, refusalOf, type Survey } from './plan.js';
-import type { OrphanTuning } from './settings.js';
 import { survey } from './survey.js';
 
 const KEY = 'the inventory';
@@ -48,7 +47,7 @@ export class OrphanController implements Controller {
   constructor(
     private readonly inventory: Inventory,
     private readonly services: LoadBalancerController | undefined,
-    private readonly settings: Settings & Required<OrphanTuning>,
+    private readonly settings: Settings,
     private readonly kernel: Kernel,
   ) {
     const { metrics } = kernel;

@@ -1,5 +1,5 @@
 import type { Inventory } from '../../contract/cloud.js';
-import type { OrphanTuning } from './settings.js';
+import type { Settings } from '../settings.js';
 
 export type Listed = Awaited<ReturnType<Inventory['list']>>[number];
 
@@ -13,7 +13,7 @@ export interface Survey {
   readonly wanted: number;
 }
 
-export interface Policy extends Required<OrphanTuning> {
+export interface Policy extends Pick<Settings, 'orphanPolicy' | 'orphanGracePeriodMs'> {
   readonly clusterName: string;
   readonly canDelete: boolean;
 }

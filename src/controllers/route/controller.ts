@@ -10,7 +10,7 @@ import { RouteMetrics } from './metrics.js';
 import { NodeCache } from './node-cache.js';
 import { Ownerships } from './ownerships.js';
 import { Scheduler } from './scheduler.js';
-import type { RouteSettings } from './settings.js';
+import type { Settings } from '../settings.js';
 
 /** Routes each Node's pod ranges to it. */
 export class RouteController implements Controller {
@@ -23,7 +23,7 @@ export class RouteController implements Controller {
 
   constructor(
     private readonly cloud: { readonly routes: Routes; readonly instances: Instances | undefined },
-    private readonly settings: RouteSettings,
+    private readonly settings: Settings,
     private readonly kernel: Kernel,
   ) {
     // The memory must hear of a Node before we ask about it.

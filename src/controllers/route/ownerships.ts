@@ -9,14 +9,14 @@ import { Lookups } from '../instances/lookups.js';
 import { retryDelayMs } from '../instances/retry.js';
 import type { Ownership } from './need.js';
 import type { NodeCache, RoutedNode } from './node-cache.js';
-import type { RouteSettings } from './settings.js';
+import type { Settings } from '../settings.js';
 
 export interface OwnershipParts {
   readonly instances: Instances | undefined;
   readonly nodes: NodeCache;
   readonly leader: LeaderContext;
   readonly kernel: Kernel;
-  readonly settings: RouteSettings;
+  readonly settings: Settings;
   onChange(node: RoutedNode): void;
 }
 

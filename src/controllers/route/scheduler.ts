@@ -14,7 +14,7 @@ import { Ownerships } from './ownerships.js';
 import { type Observed, plan, type Standing, standingOf } from './plan.js';
 import { Reporter } from './reporter.js';
 import { RouteTable } from './route-table.js';
-import type { RouteSettings } from './settings.js';
+import type { Settings } from '../settings.js';
 import { factsOf, type Survey } from './survey.js';
 
 export interface SchedulerParts {
@@ -22,7 +22,7 @@ export interface SchedulerParts {
   readonly instances: Instances | undefined;
   readonly nodes: NodeCache;
   readonly nodeWatch: Watch;
-  readonly settings: RouteSettings;
+  readonly settings: Settings;
   readonly metrics: RouteMetrics;
   readonly kernel: Kernel;
   readonly leader: LeaderContext;

@@ -14,7 +14,7 @@ import { formatDryRun } from './dry-run-text.js';
 import { dryRun } from './dry-run.js';
 import { feedGauges } from './gauges.js';
 import { ServiceMetrics } from './metrics.js';
-import type { Settings } from './settings.js';
+import type { Settings } from '../settings.js';
 import { SERVICE_FEATURES } from './sync/features.js';
 import { Scheduler } from './sync/scheduler.js';
 import { ownKeysOf } from './sync/service-locks.js';

@@ -3,7 +3,7 @@ import type { CloudProvider, Logger } from '../../contract/contract.js';
 import type { Clock } from '../../util/clock.js';
 import type { Caches } from './cache/caches.js';
 import type { ServiceMetrics } from './metrics.js';
-import type { Settings } from './settings.js';
+import type { Settings } from '../settings.js';
 
 /** What the pieces of a working service controller share. */
 export interface Parts {

@@ -4,8 +4,6 @@ import { describeError } from '../../util/error-text.js';
 import { createAgent } from './agent.js';
 import type { Login, LoginSource, TlsSettings } from './login.js';
 
-export type { KubeConfigLike } from './client-node.js';
-
 /** How to reach the server, and as whom. */
 export interface Connection {
   /** Names and values in turn. */

@@ -1,49 +1,55 @@
-import { z } from 'zod';
-
-/** Which Lease replicas compete for, and how fast. The defaults are those of Go managers. */
-export interface LeaderElectionOptions {
-  /** Default `cloud-controller-manager`. */
-  readonly name?: string;
-  /** Default `kube-system`. */
-  readonly namespace?: string;
-  /** How long rivals wait after the last renewal that they saw. Default 15 seconds. */
-  readonly leaseDurationMs?: number;
-  /** How long the leader goes on without a renewal. Default 10 seconds. */
-  readonly renewDeadlineMs?: number;
-  /** The time between renewals. Default 2 seconds. */
-  readonly retryPeriodMs?: number;
-}
-
-export type LeaseSettings = Required<LeaderElectionOptions>;
+import { type ConflictCheck, readOptions, type ValuesOf } from '../../util/settings.js';
+import { duration, matching } from '../../util/value-types.js';
 
 const LABEL = '[a-z\\d](?:[a-z\\d-]*[a-z\\d])?';
-const DAY_MS = 24 * 3_600_000;
-const period = z.number().positive().max(DAY_MS, 'must not exceed 24 hours');
+const period = duration(1, 24);
 
-export const leaseName = z
-  .string()
-  .trim()
-  .max(253, { abort: true })
-  .regex(new RegExp(`^${LABEL}(?:\\.${LABEL})*$`), 'expected lower-case letters, digits, hyphens and dots');
+/** Which Lease replicas compete for, and how fast. The defaults are those of Go managers. */
+export const LEASE_SETTINGS = {
+  name: {
+    flag: 'leader-elect-resource-name',
+    type: matching(
+      new RegExp(`^(?=.{1,253}$)${LABEL}(?:\\.${LABEL})*$`),
+      'a name of lower-case letters, digits, hyphens and dots',
+    ),
+    default: 'cloud-controller-manager',
+    help: 'The name of the Lease.',
+  },
+  namespace: {
+    flag: 'leader-elect-resource-namespace',
+    type: matching(new RegExp(`^(?=.{1,63}$)${LABEL}$`), 'a name of lower-case letters, digits and hyphens'),
+    default: 'kube-system',
+    help: 'The namespace of the Lease, and of the migration Lease.',
+  },
+  leaseDurationMs: {
+    flag: 'leader-elect-lease-duration',
+    type: period,
+    default: '15s',
+    help: 'How long rivals wait after the last renewal that they saw.',
+  },
+  renewDeadlineMs: {
+    flag: 'leader-elect-renew-deadline',
+    type: period,
+    default: '10s',
+    help: 'How long the leader goes on without a renewal.',
+  },
+  retryPeriodMs: {
+    flag: 'leader-elect-retry-period',
+    type: period,
+    default: '2s',
+    help: 'The time between renewals.',
+  },
+};
 
-export const leaseSettingsSchema = z
-  .strictObject({
-    name: leaseName.default('cloud-controller-manager'),
-    namespace: z
-      .string()
-      .trim()
-      .max(63, { abort: true })
-      .regex(new RegExp(`^${LABEL}$`), 'expected lower-case letters, digits and hyphens')
-      .default('kube-system'),
-    leaseDurationMs: period.default(15_000),
-    renewDeadlineMs: period.default(10_000),
-    retryPeriodMs: period.default(2000),
-  })
-  .refine((settings) => settings.renewDeadlineMs < settings.leaseDurationMs, {
-    path: ['renewDeadlineMs'],
-    message: 'must be less than leaseDurationMs',
-  })
-  .refine((settings) => settings.retryPeriodMs * 1.2 < settings.renewDeadlineMs, {
-    path: ['renewDeadlineMs'],
-    message: 'must be more than 1.2 times retryPeriodMs',
-  });
+export type LeaseSettings = ValuesOf<typeof LEASE_SETTINGS>;
+
+export const leaseConflict: ConflictCheck<LeaseSettings> = (lease, nameOf) => {
+  if (lease.renewDeadlineMs >= lease.leaseDurationMs)
+    return `${nameOf('renewDeadlineMs')}: must be less than ${nameOf('leaseDurationMs')}`;
+  if (lease.renewDeadlineMs <= lease.retryPeriodMs * 1.2)
+    return `${nameOf('renewDeadlineMs')}: must be more than 1.2 times ${nameOf('retryPeriodMs')}`;
+  return undefined;
+};
+
+export const parseLeaseSettings = (options: Partial<LeaseSettings>): LeaseSettings =>
+  readOptions(LEASE_SETTINGS, leaseConflict, options, 'leaderElection.');

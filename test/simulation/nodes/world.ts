@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { assembleManager } from '../../../src/controllers/assemble.js';
-import { parseSettings } from '../../../src/controllers/service/settings.js';
+import { parseSettings } from '../../../src/controllers/settings.js';
 import { type ApiRequest, NODES } from '../../../src/kube/api.js';
 import { hasTaint, isNodeReady, UNINITIALIZED_TAINT } from '../../../src/kube/node.js';
 import { MemoryCluster } from '../../../src/testing/cluster/memory-cluster.js';

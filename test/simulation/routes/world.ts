@@ -1,8 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { assembleManager } from '../../../src/controllers/assemble.js';
-import { cloudSettingsSchema } from '../../../src/controllers/cloud-settings.js';
 import { ROUTE_CONTROLLER } from '../../../src/controllers/names.js';
-import { parseSettings } from '../../../src/controllers/service/settings.js';
+import { parseSettings } from '../../../src/controllers/settings.js';
 import { type Cloud, RetryAfterError, type Route } from '../../../src/index.js';
 import { NODES } from '../../../src/kube/api.js';
 import { sleep } from '../../../src/util/clock.js';
@@ -113,8 +112,9 @@ export class RouteWorld {
       api: this.api,
       cloud: this.cloudFor(this.api),
       roles: new Map([[ROUTE_CONTROLLER, 'main']]),
-      settings: parseSettings({ clusterName: 'simulated', maxBackoffMs: 30_000 }),
-      cloudSettings: cloudSettingsSchema.parse({
+      settings: parseSettings({
+        clusterName: 'simulated',
+        maxBackoffMs: 30_000,
         clusterCIDRs: ['10.244.0.0/16', 'fd00::/56'],
         routeReconciliationPeriodMs: PERIOD_MS,
       }),

@@ -1,10 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { assembleManager } from '../../../src/controllers/assemble.js';
-import { cloudSettingsSchema } from '../../../src/controllers/cloud-settings.js';
-import { parseSettings } from '../../../src/controllers/service/settings.js';
+import { parseSettings } from '../../../src/controllers/settings.js';
 import { SERVICES } from '../../../src/kube/api.js';
 import { LEASES } from '../../../src/kube/lease/record.js';
-import { leaseSettingsSchema } from '../../../src/kube/lease/settings.js';
+import { parseLeaseSettings } from '../../../src/kube/lease/settings.js';
 import { MemoryCluster } from '../../../src/testing/cluster/memory-cluster.js';
 import { silentLog } from '../../../src/testing/silent-log.js';
 import { VirtualClock } from '../../../src/testing/virtual-clock.js';
@@ -25,10 +24,11 @@ const SETTINGS = parseSettings({
   callTimeoutMs: CALL_TIMEOUT_MS,
   maxBackoffMs: 30_000,
   loadBalancerClasses: [OUR_CLASS],
+  orphanPolicy: 'delete',
+  orphanGracePeriodMs: 1000,
 });
-const CLOUD_SETTINGS = cloudSettingsSchema.parse({ orphanPolicy: 'delete', orphanGracePeriodMs: 1000 });
 // Renewals would be most of the steps, so the Lease is long, and a crash frees it at once.
-const LEASE = leaseSettingsSchema.parse({
+const LEASE = parseLeaseSettings({
   leaseDurationMs: 24 * HOUR,
   renewDeadlineMs: 20 * HOUR,
   retryPeriodMs: 10 * HOUR,
@@ -208,7 +208,6 @@ export class World {
         inventory: this.traits.hasInventory ? provider.inventory : undefined,
       },
       settings: SETTINGS,
-      cloudSettings: CLOUD_SETTINGS,
       lease: LEASE,
       log: silentLog,
       clock: this.clock,

@@ -1,8 +1,7 @@
 import { Registry } from 'prom-client';
 import { onTestFinished } from 'vitest';
 import { assembleManager } from '../../../src/controllers/assemble.js';
-import { cloudSettingsSchema } from '../../../src/controllers/cloud-settings.js';
-import { parseSettings } from '../../../src/controllers/service/settings.js';
+import { parseSettings } from '../../../src/controllers/settings.js';
 import { type ApiRequest, EVENTS, type KubeApi, NODES } from '../../../src/kube/api.js';
 import { buildNode, FakeCloud } from '../../../src/testing/index.js';
 import { waitFor } from '../processes.js';
@@ -31,8 +30,13 @@ export class NodeRig {
     const manager = assembleManager({
       api: this.observedApi(),
       cloud: { instances: this.cloud.instances },
-      settings: parseSettings({ clusterName: 'test', nodeSettleMs: 1, minBackoffMs: 20, drainTimeoutMs: 0 }),
-      cloudSettings: cloudSettingsSchema.parse({ nodeMonitorPeriodMs: 20 }),
+      settings: parseSettings({
+        clusterName: 'test',
+        nodeSettleMs: 1,
+        minBackoffMs: 20,
+        drainTimeoutMs: 0,
+        nodeMonitorPeriodMs: 20,
+      }),
       log: this.log,
       registry: new Registry(),
     });

@@ -2,10 +2,9 @@ import { Registry } from 'prom-client';
 import { onTestFinished } from 'vitest';
 import { EVENTS, type KubeApi, NODES, type Resource, SERVICES } from '../../../src/kube/api.js';
 import { assembleManager } from '../../../src/controllers/assemble.js';
-import { type CloudTuning, takeCloudSettings } from '../../../src/controllers/cloud-settings.js';
 import type { Cloud } from '../../../src/index.js';
 import type { Manager } from '../../../src/kernel/manager.js';
-import { type ControllerTuning, parseSettings } from '../../../src/controllers/service/settings.js';
+import { type CloudTuning, type ControllerTuning, parseSettings } from '../../../src/controllers/settings.js';
 import { buildNode, buildService, FakeCloudProvider } from '../../../src/testing/index.js';
 import { recordingLog } from '../recording-log.js';
 import { waitFor } from '../processes.js';
@@ -40,8 +39,7 @@ export class Rig {
   }
 
   async start(tuning: ControllerTuning & CloudTuning & { provider?: any; cloud?: Cloud } = {}) {
-    const [cloudSettings, others] = takeCloudSettings(tuning);
-    const { provider = this.cloud, cloud = { loadBalancers: provider }, ...rest } = others;
+    const { provider = this.cloud, cloud = { loadBalancers: provider }, ...rest } = tuning;
     const quick = { nodeSettleMs: 1, minBackoffMs: 20, drainTimeoutMs: 0 };
     const settings = parseSettings({ clusterName: 'test', ...quick, ...rest });
     const { log, registry } = this;
@@ -49,7 +47,6 @@ export class Rig {
     this.manager = assembleManager({
       api: this.observedApi(),
       cloud,
-      cloudSettings,
       settings,
       log,
       registry,

@@ -2,59 +2,92 @@ import { describe, expect, it } from 'vitest';
 import { readCommandLine } from '../../../src/cli/flags/command-line.js';
 import { DEFAULT_MIGRATION, parseMigrationConfig } from '../../../src/cli/migration-config.js';
 import { placeControllers } from '../../../src/cli/placement.js';
-import { controllerSettings, leaseSettings } from '../../../src/cli/flags/settings.js';
-import { leaseSettingsSchema } from '../../../src/kube/lease/settings.js';
-import { parseSettings } from '../../../src/controllers/service/settings.js';
+import { parseLeaseSettings } from '../../../src/kube/lease/settings.js';
+import { parseSettings } from '../../../src/controllers/settings.js';
 
-const flagsOf = (line: string) => readCommandLine(line.split(' ')).flags;
+const read = (line: string) => readCommandLine(line.split(' '));
 
 describe('flags', () => {
   it("reads Go's syntax", () => {
     expect(
-      flagsOf(
+      read(
         '--leader-elect=false --cluster_name prod -v=2 --max-retry-delay 1m30s --dry-run --controllers=a --controllers=-b',
       ),
     ).toMatchObject({
-      'leader-elect': false,
-      'cluster-name': 'prod',
-      v: 2,
-      'max-retry-delay': 90_000,
-      'dry-run': true,
-      controllers: ['a', '-b'],
+      flags: { 'leader-elect': false, v: 2, 'dry-run': true, controllers: ['a', '-b'] },
+      settings: { clusterName: 'prod', maxBackoffMs: 90_000 },
     });
   });
 
   it('has the same defaults as the options', () => {
-    expect(controllerSettings(flagsOf(''))).toEqual(parseSettings({ clusterName: 'kubernetes' }));
-    expect(leaseSettings(flagsOf(''))).toEqual(leaseSettingsSchema.parse({}));
+    expect(read('').settings).toEqual(parseSettings({ clusterName: 'kubernetes' }));
+    expect(read('').lease).toEqual(parseLeaseSettings({}));
   });
 
   it.each([
     ['--leader-elect false', 'write --leader-elect=VALUE'],
     ['--cloud-config --dry-run', '--cloud-config needs a value'],
+    ['--cluster-name -dry-run', '--cluster-name needs a value'],
+    ['--cluster-name -dry-rnu', '--cluster-name needs a value'],
+    ['--cluster-name \u2013dry-run', '--cluster-name needs a value'],
+    ['--cloud-provider -leader-elect=false', '--cloud-provider needs a value'],
+    ['--feature-gates -v=2', '--feature-gates needs a value'],
+    ['--controllers -dry-run', 'holds --dry-run'],
+    ['--cluster-name=--dry-run', 'holds --dry-run'],
+    ['--cluster-name=a\t--dry-run', 'holds --dry-run'],
+    ['--cluster-cidr=10.0.0.0', 'each item is a CIDR range'],
     ['--secure-port=70000', '--secure-port: "70000" is not a whole number from 0 to 65535'],
     ['--min-retry-delay=5', '--min-retry-delay: "5" is not a duration'],
     ['--min-retry-delay=10m', '--min-retry-delay: must not exceed --max-retry-delay'],
-    ['--min-retry-delay=0', '--min-retry-delay: must be >= 1ms'],
-    ['--drain-timeout=200h', '--drain-timeout: must be <= 604800000ms'],
-    ['--cluster-name=', '--cluster-name: must not be empty'],
-    ['--leader-elect-retry-period=0', '--leader-elect-retry-period: must be > 0ms'],
-    ['--leader-elect-lease-duration=25h', '--leader-elect-lease-duration: must not exceed 24 hours'],
+    ['--min-retry-delay=0', '--min-retry-delay: "0" is not a duration from 1ms to 168h'],
+    ['--drain-timeout=200h', '--drain-timeout: "200h" is not a duration from 0ms to 168h'],
+    ['--cluster-name=', '--cluster-name: "" is not a name'],
+    ['--leader-elect-retry-period=0', '--leader-elect-retry-period: "0" is not a duration from 1ms to 24h'],
+    [
+      '--leader-elect-lease-duration=25h',
+      '--leader-elect-lease-duration: "25h" is not a duration from 1ms to 24h',
+    ],
     ['--requestheader-client-ca-file=ca.crt', '--requestheader-client-ca-file cannot be honoured'],
     ['--leader-elect-resource-lock=endpoints', 'is not one of leases'],
     ['--output=json', '--output needs --dry-run'],
   ])('refuses %s', (line, complaint) => {
-    expect(() => [controllerSettings(flagsOf(line)), leaseSettings(flagsOf(line))]).toThrow(complaint);
+    expect(() => read(line)).toThrow(complaint);
+  });
+
+  it('takes a value that starts with a dash where it can be no flag', () => {
+    expect(read('--controllers -service,* --kube-api-qps -1 --cluster-name=-a-dry-run')).toMatchObject({
+      flags: { controllers: ['-service', '*'], 'kube-api-qps': -1 },
+      settings: { clusterName: '-a-dry-run' },
+    });
+  });
+
+  it('accepts the flags of newer Go managers', () => {
+    expect(read('--concurrent-node-lifecycle-syncs=4').ignored).toEqual(['concurrent-node-lifecycle-syncs']);
   });
 
   it('lets an author take over a Go flag that has no effect, but not one that has', () => {
     const own = { type: 'string', description: '' } as const;
-    expect(readCommandLine(['--cluster-cidr=x', '--profiling'], { 'cluster-cidr': own })).toMatchObject({
+    const flags = { 'cluster-cidr': own };
+    const args = ['--cluster-cidr=x', '--profiling', '--node-monitor-period=1s'];
+    expect(readCommandLine(args, { flags, servicesOnly: true })).toMatchObject({
       authorFlags: { 'cluster-cidr': 'x' },
-      ignored: ['profiling'],
+      settings: { clusterCIDRs: [] },
+      ignored: ['profiling', 'node-monitor-period'],
     });
-    expect(() => readCommandLine([], { kubeconfig: own })).toThrow('--kubeconfig is built in');
+    expect(() => readCommandLine([], { flags })).toThrow('--cluster-cidr is built in');
+    expect(() => readCommandLine([], { flags: { kubeconfig: own } })).toThrow('--kubeconfig is built in');
   });
+});
+
+it.each([
+  [{ concurrency: 0 }, 'concurrency: expected a whole number from 1 to 1000'],
+  [{ callTimeoutMs: '5m' }, 'callTimeoutMs: expected a number of milliseconds from 1ms to 168h'],
+  [{ concurency: 1 }, 'concurency: there is no such option'],
+  [{ clusterCIDRs: '10.0.0.0/8' }, 'clusterCIDRs: expected a list'],
+  [{ minBackoffMs: 1e6 }, 'minBackoffMs: must not exceed maxBackoffMs'],
+  [{ nodePredicates: [true] }, 'nodePredicates: expected a list of functions'],
+])('refuses the options %j', (options, complaint) => {
+  expect(() => parseSettings(options as any)).toThrow(`bad controller option: ${complaint}`);
 });
 
 describe('leader migration', () => {

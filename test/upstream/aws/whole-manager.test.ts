@@ -1,6 +1,5 @@
 import { expect, it } from 'vitest';
-import { CLOUD_FLAGS } from '../../../src/cli/flags/cloud-flags.js';
-import { FLAGS } from '../../../src/cli/flags/flags.js';
+import { helpText } from '../../../src/cli/flags/command-line.js';
 import { IGNORED_FLAGS, REFUSED_FLAGS } from '../../../src/cli/flags/go-flags.js';
 import { prefixed } from '../../support/aws/account.js';
 import { addRouteTable, launch } from '../../support/aws/machines.js';
@@ -90,8 +89,11 @@ it("knows each of Go's flags, and warns of the tagging controller", async () => 
   await go.exited;
   const goFlags = go.output().match(/(?<=^ +(?:-\w, )?--)[\w-]+/gm)!;
   expect(goFlags).toContain('tagging-controller-rate-limit');
-  const ours = { ...FLAGS, ...CLOUD_FLAGS, ...IGNORED_FLAGS, ...REFUSED_FLAGS };
-  expect(goFlags.filter((flag) => !(flag in ours))).toEqual([]);
+  const ours = [
+    ...helpText({ name: 'aws' }).match(/(?<=^ {2}--)[\w-]+/gm)!,
+    ...Object.keys({ ...IGNORED_FLAGS, ...REFUSED_FLAGS }),
+  ];
+  expect(goFlags.filter((flag) => !ours.includes(flag))).toEqual([]);
 
   const flags = [
     '--controllers=*,tagging',

@@ -5,7 +5,7 @@ import type { CloudProvider } from '../../../contract/contract.js';
 import { Backends } from '../nodes/backends.js';
 import { NodeCache } from '../nodes/node-cache.js';
 import { NodeSummaries } from '../nodes/node-summaries.js';
-import type { Settings } from '../settings.js';
+import type { Settings } from '../../settings.js';
 import { Ownership } from './ownership.js';
 import { ServiceCache } from './service-cache.js';
 import { SERVICE_NAME_LABEL, SliceCache } from './slice-cache.js';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Settings } from '../settings.js';
+import type { Settings } from '../../settings.js';
 import type { StoredService } from './stored.js';
 
 /** The Go controller's finalizer, which other controllers put on their classes too. */

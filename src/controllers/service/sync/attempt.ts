@@ -2,7 +2,7 @@ import type { CloudProvider } from '../../../contract/contract.js';
 import { backoffMs } from '../../../util/backoff.js';
 import type { Outcome, Verdict } from '../../../util/verdict.js';
 import { type Intent, isSameIntent } from '../cache/intent.js';
-import type { Settings } from '../settings.js';
+import type { Settings } from '../../settings.js';
 
 export type Operation = 'ensure' | 'update' | 'delete';
 

@@ -3,7 +3,7 @@ import { ImplementedElsewhereError, InvalidServiceError } from '../../../../src/
 import { SERVICES } from '../../../../src/kube/api.js';
 import { systemClock } from '../../../../src/util/clock.js';
 import { assembleManager } from '../../../../src/controllers/assemble.js';
-import { parseSettings } from '../../../../src/controllers/service/settings.js';
+import { parseSettings } from '../../../../src/controllers/settings.js';
 import { buildService, FakeCloudProvider } from '../../../../src/testing/index.js';
 import { MemoryCluster } from '../../../../src/testing/cluster/memory-cluster.js';
 import { silentLog } from '../../../../src/testing/silent-log.js';

@@ -1,5 +1,6 @@
 import type { Writable } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
 import type { Logger } from '../contract/contract.js';
 
 /** How long aborted calls get to return. With the default drain, it all fits a pod's 30 seconds of grace. */
@@ -8,6 +9,7 @@ const ABORT_GRACE_MS = 5000;
 const REPEATED_SIGNAL_MS = 1000;
 /** How long the last lines get to reach their reader, who may have stopped reading for good. */
 const FLUSH_GRACE_MS = 1000;
+const OWN_CHOICE = /turbo|semi[-_]space|heap[-_]growing/;
 
 export function flushed(stream: Writable): Promise<unknown> {
   return new Promise((done) => stream.write('', done));
@@ -43,4 +45,16 @@ export function stopOnSignals(log: Logger, drainTimeoutMs: number): AbortControl
   // Signal handlers alone do not keep a process alive, and an idle manager may have nothing else.
   setInterval(() => undefined, 3_600_000);
   return stop;
+}
+
+/**
+ * A manager mostly waits for sockets, and no code in it is hot for long. Inlining and heaps that grow fast then
+ * cost memory, and save no time. Call this after the modules are loaded: a changed flag makes V8 refuse the
+ * cached code of Node's own.
+ */
+export function favourMemory(): void {
+  if (OWN_CHOICE.test([...process.execArgv, process.env.NODE_OPTIONS].join(' '))) return;
+  setFlagsFromString('--no-turbo-inlining');
+  setFlagsFromString('--semi-space-growth-factor=1');
+  setFlagsFromString('--heap-growing-percent=30');
 }

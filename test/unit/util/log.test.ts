@@ -1,17 +1,17 @@
 import { once } from 'node:events';
-import { PassThrough } from 'node:stream';
+import { PassThrough, Writable } from 'node:stream';
 import { describe, expect, it } from 'vitest';
-import { createLogger } from '../../../src/cli/log.js';
-import { boundedWriter } from '../../../src/util/bounded-writer.js';
+import { createLogger } from '../../../src/util/log.js';
 
 describe.each(['text', 'json'] as const)('the %s log', (format) => {
-  async function recorded() {
+  function recorded() {
     const lines: string[] = [];
-    return { lines, log: await createLogger({ format, debug: false, write: (line) => lines.push(line) }) };
+    const stream = new Writable({ write: (line, _, done) => done(void lines.push(String(line))) });
+    return { lines, log: createLogger(stream, { format, level: 'info' }) };
   }
 
   it('has one line, with nothing of an error but its text', async () => {
-    const { lines, log } = await recorded();
+    const { lines, log } = recorded();
     const error = Object.assign(new Error('one\ntwo'), { headers: 's3cret' });
     log.debug('hidden');
     log.child({ service: 'a\nb' }).warn({ err: error, cause: error }, 'three\nfour');
@@ -22,7 +22,7 @@ describe.each(['text', 'json'] as const)('the %s log', (format) => {
   it.each(['2028', '2029', '202e', '2066', '200f', '061c', '0085', '009b', '001b'])(
     'escapes U+%s',
     async (code) => {
-      const { lines, log } = await recorded();
+      const { lines, log } = recorded();
       const character = String.fromCharCode(parseInt(code, 16));
       const text = `a${character}b`;
       log
@@ -33,8 +33,17 @@ describe.each(['text', 'json'] as const)('the %s log', (format) => {
     },
   );
 
+  it('survives fields that JSON cannot hold', () => {
+    const { lines, log } = recorded();
+    const circle: any = {};
+    circle.self = circle;
+    log.info({ circle, big: 7n, method() {}, absent: undefined }, 'Odd');
+    if (format === 'text') expect(lines[0]).toContain('Odd circle="(cannot be printed)" big=7 method=null\n');
+    else expect(JSON.parse(lines[0]!)).toMatchObject({ level: 30, big: 7, msg: 'Odd' });
+  });
+
   it("masks an error's message and stack", async () => {
-    const { lines, log } = await recorded();
+    const { lines, log } = recorded();
     const error = new Error(
       'GET https://me:s3cret@cloud.test/?token=s3cret\nAuthorization: Bearer s3cret-s3cret',
     );
@@ -49,8 +58,7 @@ describe.each(['text', 'json'] as const)('the %s log', (format) => {
 
 it('holds only so many lines for a reader who has stopped, and later says how many it dropped', async () => {
   const pipe = new PassThrough({ encoding: 'utf8' });
-  const write = boundedWriter(pipe, () => log);
-  const log = await createLogger({ format: 'text', debug: false, write });
+  const log = createLogger(pipe, { format: 'text', level: 'info' });
   for (let line = 0; line < 1000; line++) log.info('x'.repeat(10_000));
   expect(pipe.writableLength).toBeLessThan(5_000_000);
   let text = '';

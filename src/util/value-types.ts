@@ -1,0 +1,108 @@
+import { isIP } from 'node:net';
+import { parseDuration } from './duration.js';
+
+/** The values that a setting can have, whether they come as the text of a flag or from a program. */
+export interface ValueType<Value> {
+  /** Shown in --help. */
+  readonly label: string;
+  /** Completes "… is not". */
+  readonly expected: string;
+  /** In place of `expected`, where a program gives the value in another form. */
+  readonly expectedInCode?: string;
+  /** Stands in when the flag is given bare. Such a flag never takes the next argument. */
+  readonly bare?: string;
+  /** Turns a flag's text into what a program would give. `earlier` is from an earlier use of the flag. */
+  fromText(text: string, earlier?: Value): unknown;
+  /** Gives undefined for a bad value. */
+  check(value: unknown): Value | undefined;
+}
+
+export function text(
+  expected: string,
+  normalize: (text: string) => string | undefined,
+  label = 'string',
+): ValueType<string> {
+  return {
+    label,
+    expected,
+    fromText: (typed) => typed,
+    check: (value) => (typeof value === 'string' ? normalize(value.trim()) : undefined),
+  };
+}
+
+export const matching = (pattern: RegExp, expected: string): ValueType<string> =>
+  text(expected, (value) => (pattern.test(value) ? value : undefined));
+
+export const string = text('text', String);
+export const file = text('a path', String, 'file');
+export const ipAddress = text('an IP address', (value) => (isIP(value) ? value : undefined), 'ip');
+
+export function oneOf<const Word extends string>(...words: Word[]): ValueType<Word> {
+  const find = (typed: string): Word | undefined =>
+    words.find((word) => word.toLowerCase() === typed.toLowerCase());
+  return text(`one of ${words.filter(Boolean).join(', ')}`, find) as ValueType<Word>;
+}
+
+export const boolean: ValueType<boolean> = {
+  label: '',
+  expected: 'a boolean; write true or false',
+  bare: 'true',
+  fromText(typed) {
+    if (/^(1|t|true)$/i.test(typed)) return true;
+    return /^(0|f|false)$/i.test(typed) ? false : undefined;
+  },
+  check: (value) => (typeof value === 'boolean' ? value : undefined),
+};
+
+const between = (value: unknown, min: number, max: number): number | undefined =>
+  typeof value === 'number' && Number.isFinite(value) && value >= min && value <= max ? value : undefined;
+
+export function integer(min = -Infinity, max = Infinity): ValueType<number> {
+  const lower = min === -Infinity ? '' : ` of at least ${min}`;
+  return {
+    label: 'int',
+    expected: `a whole number${max === Infinity ? lower : ` from ${min} to ${max}`}`,
+    fromText: (typed) => (/^[+-]?\d+$/.test(typed) ? Number(typed) : undefined),
+    check: (value) => (Number.isSafeInteger(value) ? between(value, min, max) : undefined),
+  };
+}
+
+export const float: ValueType<number> = {
+  label: 'float',
+  expected: 'a number',
+  fromText: (typed) => (typed === '' ? undefined : Number(typed)),
+  check: (value) => between(value, -Infinity, Infinity),
+};
+
+/** Gives milliseconds. */
+export function duration(minMs = 0, maxHours = Infinity): ValueType<number> {
+  const range = maxHours === Infinity ? '' : ` from ${minMs}ms to ${maxHours}h`;
+  return {
+    label: 'duration',
+    expected: `a duration${range}; write it like 500ms, 15s or 1m30s`,
+    expectedInCode: `a number of milliseconds${range}`,
+    fromText: (typed) => parseDuration(typed.toLowerCase().replace(/^\+/, '').replace(/[µμ]/g, 'u')),
+    check: (value) => between(value, minMs, maxHours * 3_600_000),
+  };
+}
+
+/** Separated by commas. A repeated flag adds to the list. */
+export function listOf(item: ValueType<string>): ValueType<readonly string[]> {
+  return {
+    label: 'list',
+    expected: `a list in which each item is ${item.expected}`,
+    fromText: (typed, earlier = []) => [
+      ...earlier,
+      ...typed
+        .split(',')
+        .map((part) => part.trim().replace(/^"(.*)"$/, '$1'))
+        .filter((part) => part !== ''),
+    ],
+    check(value) {
+      const items = Array.isArray(value) ? value.map((each) => item.check(each)) : undefined;
+      return items?.every((each) => each !== undefined) ? items : undefined;
+    },
+  };
+}
+
+export const list = listOf(string);
