@@ -43,7 +43,7 @@ export function readOptions<Table extends SettingTable>(
     throw badOption(`${prefix}${key}: expected ${type.expectedInCode ?? type.expected}`);
   });
   const values = Object.fromEntries(entries) as ValuesOf<Table>;
-  const conflict = conflictIn(values, (key) => prefix + String(key));
-  if (conflict !== undefined) throw badOption(conflict);
+  const conflict = conflictIn(values, String);
+  if (conflict !== undefined) throw badOption(prefix + conflict);
   return values;
 }

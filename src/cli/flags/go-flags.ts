@@ -29,6 +29,7 @@ export const IGNORED_FLAGS: FlagTable = {
   ]),
   ...all(duration(), [
     'controller-start-interval',
+    'leader-elect-recovery-deadline',
     'log-flush-frequency',
     'min-resync-period',
     'node-sync-period',
@@ -56,6 +57,7 @@ export const IGNORED_FLAGS: FlagTable = {
     'log-file',
     'log-json-info-buffer-size',
     'log-text-info-buffer-size',
+    'min-compatibility-version',
     'show-hidden-metrics-for-version',
     'stderrthreshold',
     'vmodule',

@@ -52,4 +52,4 @@ export const leaseConflict: ConflictCheck<LeaseSettings> = (lease, nameOf) => {
 };
 
 export const parseLeaseSettings = (options: Partial<LeaseSettings>): LeaseSettings =>
-  readOptions(LEASE_SETTINGS, leaseConflict, options, 'leaderElection.');
+  readOptions(LEASE_SETTINGS, leaseConflict, options, 'leaderElection: ');

@@ -62,7 +62,9 @@ describe('flags', () => {
   });
 
   it('accepts the flags of newer Go managers', () => {
-    expect(read('--concurrent-node-lifecycle-syncs=4').ignored).toEqual(['concurrent-node-lifecycle-syncs']);
+    const line =
+      '--concurrent-node-lifecycle-syncs=4 --min-compatibility-version=1.36 --leader-elect-recovery-deadline=1m';
+    expect(read(line).ignored).toHaveLength(3);
   });
 
   it('lets an author take over a Go flag that has no effect, but not one that has', () => {
