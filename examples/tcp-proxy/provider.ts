@@ -40,22 +40,20 @@ function forward(client: Socket, balancer: Balancer, port: number): void {
 /** The "cloud" is this process: each Service gets a loopback address that forwards TCP to its node ports. */
 export class TcpProxyProvider implements CloudProvider {
   readonly name = 'tcp-proxy';
+  /** A Service that asks for UDP, source ranges or any other feature is refused before it gets here. */
   readonly serviceFeatures = [];
   /** By UID, because a name can be reused by another Service. */
-  private readonly balancers = new Map<string, Balancer>();
+  readonly balancers = new Map<string, Balancer>();
 
   async ensureLoadBalancer(request: LoadBalancerRequest) {
     const { metadata, spec } = request.service;
 
     // 1. Refuse what cannot be done before changing anything, so that a bad edit leaves traffic flowing.
     const nodePorts = new Map<number, number>();
-    for (const { port, nodePort, protocol } of spec.ports ?? []) {
-      if (protocol !== 'TCP' || !nodePort)
-        throw new InvalidServiceError(`port ${port} must be TCP and have a node port`);
+    for (const { port, nodePort } of spec.ports ?? []) {
+      if (!nodePort) throw new InvalidServiceError(`port ${port} needs a node port`);
       nodePorts.set(port, nodePort);
     }
-    if (spec.loadBalancerSourceRanges?.length)
-      throw new InvalidServiceError('source ranges are not supported');
 
     // 2. Find the balancer or make it. Record it first, so that delete finds it even if the rest fails.
     const balancer = this.balancers.get(metadata.uid) ?? {

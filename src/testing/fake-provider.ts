@@ -72,8 +72,14 @@ function publishedIp(service: Service): string | undefined {
   return ip && inFamily(ip, 'IPv4');
 }
 
-function settingsFor(service: Service, features: readonly ServiceFeature[] = []): Settings {
+function settingsFor(
+  service: Service,
+  ipMode: 'VIP' | 'Proxy',
+  features: readonly ServiceFeature[] = [],
+): Settings {
   return {
+    targetPorts:
+      service.spec.ports?.map(({ port, nodePort }) => (ipMode === 'VIP' ? port : (nodePort ?? 0))) ?? [],
     protocols: service.spec.ports?.map(({ protocol = 'TCP' }) => protocol) ?? [],
     healthCheckPort: healthCheck(service).port,
     clientIPAffinity: service.spec.sessionAffinity === 'ClientIP',
@@ -117,7 +123,8 @@ export class FakeCloudProvider implements CloudProvider {
   /** For the conformance option of that name. */
   inspect({ metadata: { uid } }: Service): Inspection | undefined {
     const balancer = this.balancers.get(uid);
-    return balancer && { ports: balancer.ports, nodes: balancer.nodes, ...this.#details.get(uid)?.settings };
+    const settings = this.#details.get(uid)?.settings ?? { targetPorts: [] };
+    return balancer && { ports: balancer.ports, nodes: balancer.nodes, ...settings };
   }
 
   /** Makes calls throw before they change anything, until the returned function is called. */
@@ -157,7 +164,7 @@ export class FakeCloudProvider implements CloudProvider {
   async ensureLoadBalancer(request: LoadBalancerRequest): Promise<V1LoadBalancerStatus> {
     const { namespace, name, uid, nodes } = await this.#begin('ensure', request);
     const { service, clusterName } = request;
-    const settings = settingsFor(service, this.serviceFeatures);
+    const settings = settingsFor(service, this.#ipMode, this.serviceFeatures);
     const ip = this.#claimRequested(service) ?? this.balancers.get(uid)?.ip ?? this.#allocate(service);
     const ports = service.spec.ports?.map(({ port }) => port) ?? [];
     this.balancers.set(uid, { namespace, name, ip, ports, nodes });

@@ -90,8 +90,8 @@ export function createProvider(client: CloudClient): CloudProvider {
         balancer = await client.change('balancers', balancer.id, spec, signal);
       if (!balancer.ip)
         throw new RetryAfterError(`load balancer ${balancer.id} is being provisioned`, { afterMs: 2000 });
-      // A client inside the cluster that bypassed the load balancer would arrive without the PROXY header.
-      return { ingress: [{ ip: balancer.ip, ipMode: spec.proxyProtocol ? 'Proxy' : 'VIP' }] };
+      // It forwards to node ports. VIP is for packets that reach the nodes with this address on them.
+      return { ingress: [{ ip: balancer.ip, ipMode: 'Proxy' }] };
     },
 
     async updateLoadBalancer(request) {

@@ -35,12 +35,13 @@ test('stores the ID at once, and publishes the address when the load balancer is
   assert.equal(harness.condition('web')?.reason, 'Provisioning');
 
   await harness.advance(5000);
-  assert.deepEqual(harness.ingress('web'), [{ ip: balancer.ip, ipMode: 'VIP' }]);
+  assert.deepEqual(harness.ingress('web'), [{ ip: balancer.ip, ipMode: 'Proxy' }]);
 });
 
-test('uses ipMode Proxy with the PROXY protocol', async () => {
-  const harness = await serve(annotated('proxy-protocol', 'True'));
-  assert.equal(harness.ingress('web')[0].ipMode, 'Proxy');
+test('turns the PROXY protocol on', async () => {
+  await serve(annotated('proxy-protocol', 'True'));
+  const [balancer] = mock.balancers.values();
+  assert.equal(balancer.proxyProtocol, true);
 });
 
 test('uses only the nodes that the selector picks', async () => {
@@ -100,6 +101,7 @@ const cases = conformanceCases({
     return (
       balancer && {
         ports: balancer.ports.map(({ port }) => port),
+        targetPorts: balancer.ports.map(({ targetPort }) => targetPort),
         protocols: balancer.ports.map(({ protocol }) => protocol),
         nodes: balancer.targets.map(({ name }) => name),
         sourceRanges: balancer.sourceRanges,
@@ -107,6 +109,5 @@ const cases = conformanceCases({
       }
     );
   },
-  features: ['restart'],
 });
 for (const { name, run } of cases) test(name, run);

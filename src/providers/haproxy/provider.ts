@@ -65,7 +65,17 @@ export function createHaproxyProvider({
   return {
     name: 'haproxy',
     updatesDuringFailure: true,
-    // No serviceFeatures: without `udp`, the TCP ports beside a UDP port would be refused too.
+    // UDP and SCTP are here so that the TCP ports beside them are served. Ensure tells of the others.
+    serviceFeatures: [
+      'sourceRanges',
+      'loadBalancerIP',
+      'localTrafficPolicy',
+      'clientIPAffinity',
+      'udp',
+      'sctp',
+      'mixedProtocols',
+      'ipv6',
+    ],
     async initialize(context) {
       const surroundings = { config, context, log: log ?? context.log, metrics };
       await supervisor?.stop();

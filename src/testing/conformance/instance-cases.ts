@@ -4,15 +4,11 @@ import { isSameMachine } from '../../controllers/instances/cloud-node.js';
 import { DEFAULT_BATCH_SIZE } from '../../controllers/instances/lookups.js';
 import { formatAddresses } from '../../controllers/node/addresses.js';
 import { initialLabels } from '../../controllers/node/labels.js';
-import { messageOf } from '../../util/error-text.js';
 import { type InstancesConformanceOptions, InstanceTrial } from './instance-trial.js';
+import { type ConformanceCase, explainFailure, type Rule } from './rule.js';
 
-interface InstanceRule {
-  readonly name: string;
-  /** What the controllers rely on, and what goes wrong otherwise. */
-  readonly why: string;
+interface InstanceRule extends Rule<InstanceTrial> {
   applies?(options: InstancesConformanceOptions): boolean;
-  check(trial: InstanceTrial): Promise<void>;
 }
 
 function expectUsable(machine: Machine): void {
@@ -49,6 +45,8 @@ const RULES: readonly InstanceRule[] = [
       const [expected, ...others] = [alone, forward, backward].map((machines) =>
         machines.map(({ addresses }) => formatAddresses(addresses)),
       );
+      if (expected?.[0] === expected?.[1])
+        throw new Error(`both machines have the addresses ${expected?.[0]}`);
       const other = others.find((addresses) => !isDeepStrictEqual(addresses, expected));
       if (other)
         throw new Error(`the addresses were ${expected?.join(' and ')}, and then ${other.join(' and ')}`);
@@ -72,12 +70,10 @@ const RULES: readonly InstanceRule[] = [
     async check(trial) {
       for (const name of [`${trial.first.name}0x`, trial.first.name.slice(0, -1) || 'x'])
         if (name !== trial.second.name)
-          await trial.expect([
-            { ...trial.absent, name, providerID: '' },
-            'not-found',
-            'unmanaged',
-            'unknown',
-          ]);
+          await trial.expect(
+            [{ ...trial.absent, name, providerID: '' }, 'not-found', 'unmanaged', 'unknown'],
+            [trial.second, 'running'],
+          );
     },
   },
   {
@@ -118,16 +114,26 @@ const RULES: readonly InstanceRule[] = [
   {
     name: 'a call that is aborted calls no machine absent',
     why: 'The signal aborts at the deadline. What was not read by then is unknown, so throw.',
-    check: (trial) => trial.expectNoFalseAbsence(AbortSignal.abort()),
+    async check(trial) {
+      await trial.expectRunning(trial.first, trial.second);
+      await trial.expectNoFalseAbsence(AbortSignal.abort());
+    },
   },
   {
     name: 'a cloud that fails calls no machine absent',
     why: 'Bad credentials or an outage say nothing about a machine. Let the error through: not-found gets Nodes deleted.',
     applies: (options) => options.breakCloud !== undefined,
     async check(trial) {
+      await trial.expectRunning(trial.first, trial.second);
       const mend = await trial.options.breakCloud?.();
       try {
-        await trial.expectNoFalseAbsence(AbortSignal.timeout(trial.options.timeoutMs ?? 60_000));
+        const answers = await trial.expectNoFalseAbsence(
+          AbortSignal.timeout(trial.options.timeoutMs ?? 60_000),
+        );
+        if (answers.some(({ state }) => state === 'running'))
+          throw new Error(
+            'a fresh look still found a machine, so breakCloud broke nothing or a cache answered',
+          );
       } finally {
         await mend?.();
       }
@@ -153,19 +159,10 @@ const RULES: readonly InstanceRule[] = [
   },
 ];
 
-async function run(rule: InstanceRule, options: InstancesConformanceOptions): Promise<void> {
-  const trial = new InstanceTrial(options, await options.createInstances());
-  await rule.check(trial).catch((error: unknown) => {
-    throw new Error(`${rule.name}: ${messageOf(error)}\nThe rule: ${rule.why}`, { cause: error });
-  });
-}
-
 /** What every cloud's instances owe the controllers, for any test runner. Run them in order, one at a time. */
-export function instancesConformanceCases(
-  options: InstancesConformanceOptions,
-): { readonly name: string; readonly run: () => Promise<void> }[] {
+export function instancesConformanceCases(options: InstancesConformanceOptions): ConformanceCase[] {
   return RULES.filter((rule) => rule.applies?.(options) ?? true).map((rule) => ({
     name: rule.name,
-    run: () => run(rule, options),
+    run: async () => explainFailure(rule, new InstanceTrial(options, await options.createInstances())),
   }));
 }

@@ -101,9 +101,10 @@ export class InstanceTrial {
   }
 
   /** The call may throw, give Errors, or even succeed. */
-  async expectNoFalseAbsence(signal: AbortSignal): Promise<void> {
+  async expectNoFalseAbsence(signal: AbortSignal): Promise<Answer[]> {
     const answers = await this.describe([this.first, this.second], { signal }).catch(() => []);
     const lie = answers.find(({ state }) => state !== 'unknown' && state !== 'running');
     if (lie) throw new Error(`a running machine was called ${lie.state}`);
+    return answers;
   }
 }

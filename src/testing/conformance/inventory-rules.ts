@@ -1,6 +1,7 @@
 import type { Inventory } from '../../contract/cloud.js';
 import type { Service } from '../../contract/contract.js';
-import { expectDeletion, type Rule } from './rule.js';
+import { expectDeletion } from './expectations.js';
+import type { Rule } from './rule.js';
 import type { Trial } from './trial.js';
 
 type Entry = Awaited<ReturnType<Inventory['list']>>[number];
@@ -48,13 +49,16 @@ export const INVENTORY_RULES: readonly Rule[] = [
     },
   },
   {
-    name: 'the inventory deletes the one load balancer that it is given, and works twice',
-    why: 'ensureDeleted, if there is one, gets only an entry of the list. It must remove all of that load balancer, and treat "not found" as success.',
+    name: 'the inventory lists an orphan, and deletes that one alone',
+    why: 'The list must come from the cloud, because no Service tells of an orphan. ensureDeleted, if there is one, gets only an entry of the list. It must remove all of that load balancer, and treat "not found" as success.',
     async check(trial) {
-      const inventory = await trial.inventory();
-      if (!inventory.ensureDeleted) return;
       const [orphan, wanted] = [await ensureListed(trial, '-orphan'), await ensureListed(trial, '-wanted')];
       trial.abandon(orphan.service);
+      await trial.restart();
+      if ((await entriesOf(trial, orphan.service)).length === 0)
+        throw new Error('a new process does not list the load balancer of a Service that is gone');
+      const inventory = await trial.inventory();
+      if (!inventory.ensureDeleted) return;
       for (const loadBalancer of [...orphan.entries, ...orphan.entries])
         await trial.call('ensureDeleted', async (context) =>
           inventory.ensureDeleted?.({ ...context, loadBalancer }),

@@ -1,12 +1,7 @@
-import { messageOf } from '../../util/error-text.js';
 import { type RoutesConformanceOptions, RouteTrial } from './route-trial.js';
+import { type ConformanceCase, explainFailure, type Rule } from './rule.js';
 
-interface RouteRule {
-  readonly name: string;
-  /** What the controller relies on, and what goes wrong otherwise. */
-  readonly why: string;
-  check(trial: RouteTrial): Promise<void>;
-}
+type RouteRule = Rule<RouteTrial>;
 
 async function expectIndependent(trial: RouteTrial, kept: string, deleted: string): Promise<void> {
   const [node] = trial.nodes;
@@ -124,18 +119,14 @@ async function run(rule: RouteRule, options: RoutesConformanceOptions): Promise<
   const trial = new RouteTrial(options, await options.createRoutes());
   await trial.refuseTakenRanges();
   try {
-    await rule.check(trial);
-  } catch (error) {
-    throw new Error(`${rule.name}: ${messageOf(error)}\nThe rule: ${rule.why}`, { cause: error });
+    await explainFailure(rule, trial);
   } finally {
     await trial.cleanUp().catch(() => undefined);
   }
 }
 
 /** What every cloud's routes owe the controller, for any test runner. Run them one at a time. */
-export function routesConformanceCases(
-  options: RoutesConformanceOptions,
-): { readonly name: string; readonly run: () => Promise<void> }[] {
+export function routesConformanceCases(options: RoutesConformanceOptions): ConformanceCase[] {
   const rules = options.ipv6Cidr === undefined ? RULES : [...RULES, DUAL_STACK_RULE];
   return rules.map((rule) => ({ name: rule.name, run: () => run(rule, options) }));
 }

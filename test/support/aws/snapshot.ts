@@ -27,6 +27,23 @@ function rulesOf({ IpPermissions }: any): string[] {
   ).sort();
 }
 
+/** For the conformance cases. The nodes' group is what admits the clients of an NLB that has none of its own. */
+export async function inspect(account: Account, service: Service) {
+  const nlb = await account.nlb(service);
+  if (!nlb) return undefined;
+  const listeners = Object.values<any>(nlb.ports);
+  const targets = listeners.flatMap(({ targets }) => targets.map((target: string) => target.split(':')));
+  const clientRules = (await account.rules()).filter((rule) => rule.endsWith(' client'));
+  return {
+    ports: listeners.map(({ Port }) => Port),
+    targetPorts: targets.map(([, port]) => Number(port)),
+    nodes: targets.map(([name]) => name),
+    protocols: listeners.flatMap(({ Protocol }) => Protocol.split('_')),
+    sourceRanges: clientRules.map((rule) => rule.split(' ')[2]!),
+    healthCheckPort: Number(listeners[0]?.group.HealthCheckPort),
+  };
+}
+
 /** All that AWS holds for a Service, without the IDs that differ between accounts. */
 export async function snapshot(account: Account, service: Service): Promise<any> {
   const nlb = await account.nlb(service);

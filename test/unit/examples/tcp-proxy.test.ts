@@ -19,7 +19,18 @@ const exists = async (service: Service) =>
 describe.skipIf(lacks(process.platform === 'linux', 'all of 127.0.0.0/8', 'run on Linux'))(
   'the tcp-proxy example',
   () => {
-    for (const { name, run } of conformanceCases({ createProvider: () => new TcpProxyProvider(), exists }))
-      it(name, run);
+    let provider: TcpProxyProvider;
+    function inspect({ metadata }: Service) {
+      const balancer = provider.balancers.get(metadata.uid);
+      return (
+        balancer && {
+          ports: [...balancer.servers.keys()],
+          targetPorts: [...balancer.nodePorts.values()],
+          nodes: balancer.nodes,
+        }
+      );
+    }
+    const createProvider = () => (provider = new TcpProxyProvider());
+    for (const { name, run } of conformanceCases({ createProvider, exists, inspect })) it(name, run);
   },
 );

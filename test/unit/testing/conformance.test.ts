@@ -2,16 +2,14 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
 import { annotation, parseAnnotations, RetryAfterError } from '../../../src/index.js';
+import { LIFECYCLE_RULES } from '../../../src/testing/conformance/lifecycle-rules.js';
 import { conformanceCases, FakeCloudProvider } from '../../../src/testing/index.js';
 
 describe('FakeCloudProvider', () => {
   const cloud = new FakeCloudProvider();
   const exists = ({ metadata }: any) => cloud.balancers.has(metadata.uid);
-  for (const { name, run } of conformanceCases({
-    createProvider: () => cloud,
-    exists,
-    features: ['udp', 'mixedProtocols'],
-  }))
+  const inspect = (service: any) => cloud.inspect(service);
+  for (const { name, run } of conformanceCases({ createProvider: () => cloud, exists, inspect }))
     it(name, run);
 });
 
@@ -20,8 +18,9 @@ const FLAWS = {
   'ensure makes a balancer and returns a valid status': 'bad ipMode',
   'ensure twice gives one balancer and one address': 'always creates',
   'delete removes the balancer, and works twice': 'not found is an error',
+  'only ensure makes a balancer': 'update creates',
   'delete works before any ensure': 'delete needs a status',
-  'delete works after an aborted ensure': 'deletes only whole balancers',
+  'delete and ensure work after an aborted ensure': 'deletes only whole balancers',
   'delete works with bad annotations': 'delete parses annotations',
   'delete works after the type has changed': 'delete needs node ports',
   'namesakes in two namespaces stay apart': 'keyed by name',
@@ -30,9 +29,6 @@ const FLAWS = {
   'a change of nodes keeps the balancer': 'update replaces',
   'a change of ports keeps the address': 'replaced for a port',
   'concurrent Services each get a balancer': 'races for addresses',
-  'a UDP port gets a balancer': 'no UDP',
-  'TCP and UDP on one port get a balancer': 'one protocol',
-  'a dual-stack Service gets both families': 'IPv4 only',
   'a new process finds the balancers of the last': 'remembers in memory',
 };
 
@@ -59,8 +55,6 @@ function casesFor(flaw?: string) {
         const [key, ports] = [keyOf(service), service.spec.ports];
         parse(request);
         refuseIf('needs a node', nodes.length === 0);
-        refuseIf('no UDP', ports[0].protocol === 'UDP');
-        refuseIf('one protocol', new Set(ports.map(({ protocol }: any) => protocol)).size > 1);
         const forgets = flaw === 'remembers in memory' && !known.has(key);
         const replaces = flaw === 'replaced for a port' && cloud.get(key)?.ports !== ports.length;
         known.add(key);
@@ -76,18 +70,12 @@ function casesFor(flaw?: string) {
           balancer.wasPolled = true;
           throw new RetryAfterError('booting', { afterMs: 1 });
         }
-        const second =
-          service.spec.ipFamilies.length > 1 && flaw !== 'IPv4 only'
-            ? [{ ip: `2001:db8::${balancer.host}` }]
-            : [];
         return {
-          ingress: [
-            { ip: `192.0.2.${balancer.host}`, ipMode: flaw === 'bad ipMode' ? 'vip' : 'VIP' },
-            ...second,
-          ],
+          ingress: [{ ip: `192.0.2.${balancer.host}`, ipMode: flaw === 'bad ipMode' ? 'vip' : 'VIP' }],
         };
       },
       async updateLoadBalancer({ service }: any) {
+        if (flaw === 'update creates') cloud.set(keyOf(service), {});
         if (flaw === 'update replaces') cloud.get(keyOf(service)).host = ++issued;
       },
       async ensureLoadBalancerDeleted(request: any) {
@@ -104,8 +92,8 @@ function casesFor(flaw?: string) {
   return conformanceCases({
     createProvider,
     exists: (service) => cloud.has(keyOf(service)),
-    features: ['udp', 'mixedProtocols', 'dualStack', 'restart'],
-  });
+    inspect: () => expect.unreachable(),
+  }).slice(0, LIFECYCLE_RULES.length);
 }
 
 it('has a flawed provider for each case', () => {
@@ -124,11 +112,36 @@ it.each(Object.entries(FLAWS))(
 it('gives up on a provider that never finishes', async () => {
   const cloud = new FakeCloudProvider();
   cloud.fail(new RetryAfterError('booting', { afterMs: 60_000 }), { operation: 'ensure' });
-  const [first] = conformanceCases({ createProvider: () => cloud, exists: () => true, timeoutMs: 20 });
+  const [first] = conformanceCases({
+    createProvider: () => cloud,
+    exists: () => true,
+    inspect: () => undefined,
+    timeoutMs: 20,
+  });
   await expect(first!.run()).rejects.toThrow('ensure did not finish in 20 ms');
 });
 
-it('names the features when given an unknown one', () => {
-  const options: any = { features: ['UDP'] };
-  expect(() => conformanceCases(options)).toThrow('unknown feature UDP; choose from udp,');
+it('fails every case without inspect, and says what to add', async () => {
+  const cloud = new FakeCloudProvider();
+  const options: any = {
+    createProvider: () => cloud,
+    exists: ({ metadata }: any) => cloud.balancers.has(metadata.uid),
+  };
+  for (const { run } of conformanceCases(options))
+    await expect(run()).rejects.toThrow('add the option inspect');
+});
+
+it('passes no case for a provider that does nothing', async () => {
+  const idle = {
+    name: 'idle',
+    ensureLoadBalancer: async () => ({ ingress: [{ hostname: 'lb.example.com' }] }),
+    ensureLoadBalancerDeleted: async () => undefined,
+  };
+  const cases = conformanceCases({
+    createProvider: () => idle,
+    createInventory: () => ({ list: async () => [] }),
+    exists: () => false,
+    inspect: () => undefined,
+  });
+  for (const { name, run } of cases) await expect(run(), name).rejects.toThrow('does not exist after ensure');
 });

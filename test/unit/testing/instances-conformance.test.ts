@@ -75,6 +75,11 @@ const BROKEN: [string, (honest: Describe) => Describe, string][] = [
     'each Node of a batch',
   ],
   [
+    'gives every machine one address',
+    changing((answer) => ({ ...answer, addresses: [{ type: 'InternalIP', address: '10.0.0.1' }] })),
+    'each Node of a batch',
+  ],
+  [
     'takes the first machine for any name',
     asking(({ providerID }) => (providerID ? {} : { name: 'node-1' })),
     'a Node without a providerID',
@@ -117,6 +122,18 @@ it.each(BROKEN)('fails a cloud that %s', async (_, spoil, name) => {
       .find((entry) => entry.name.startsWith(name))!
       .run(),
   ).rejects.toThrow(/\nThe rule: /);
+});
+
+it('passes no case for a cloud that answers nothing', async () => {
+  for (const { name, run } of casesFor(() => async () => new Map()))
+    await expect(run(), name).rejects.toThrow('no answer');
+});
+
+it('notices a breakCloud that breaks nothing', async () => {
+  const cases = casesFor(undefined, { breakCloud: () => () => undefined });
+  await expect(cases.find(({ name }) => name.startsWith('a cloud that fails'))!.run()).rejects.toThrow(
+    'broke nothing',
+  );
 });
 
 it('has a broken cloud for every case', () => {

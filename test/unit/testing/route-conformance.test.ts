@@ -85,6 +85,12 @@ it.for([
   },
 );
 
+it('passes no case for a cloud that does nothing', async () => {
+  const idle = { list: async () => [], ensure: async () => undefined, ensureDeleted: async () => undefined };
+  for (const { name, run } of routesConformanceCases({ createRoutes: () => idle, ipv6Cidr, timeoutMs: 10 }))
+    await expect(run(), name).rejects.toThrow('list gives none');
+});
+
 it('refuses to run on a range that is in use', async () => {
   const table = [{ cidr: '10.244.202.0/24', nodeName: 'in-use' }];
   await expect(casesFor(undefined, { table })[0]!.run()).rejects.toThrow(

@@ -23,6 +23,7 @@ import { cloudNode } from '../../../support/aws/cloud-node.js';
 import { lacksMoto, useAws } from '../../../support/aws/guard.js';
 import { addRouteTable, launch, type Machine } from '../../../support/aws/machines.js';
 import { Refusal } from '../../../support/aws/query-protocol.js';
+import { inspect } from '../../../support/aws/snapshot.js';
 import { MANAGED, SHORT_TIMEOUTS, web } from '../../../support/aws/stage.js';
 import { fromRoot } from '../../../support/managers.js';
 import { recordingLog } from '../../../support/recording-log.js';
@@ -423,6 +424,7 @@ describe.skipIf(lacksMoto)('the AWS cloud', () => {
       createProvider: async () => (opened = await open()).loadBalancers,
       createInventory: () => opened.inventory,
       exists: async (service: Service) => Boolean(await account.nlb(service)),
+      inspect: (service: Service) => inspect(account, service),
       // Clusters are told apart by their ID and their VPC, as the test above shows, and not by clusterName.
       singleCluster: true,
     };

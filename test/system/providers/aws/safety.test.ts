@@ -4,7 +4,7 @@ import { defaultLoadBalancerName, type Service } from '../../../../src/index.js'
 import { buildRequest, buildService, conformanceCases } from '../../../../src/testing/index.js';
 import { CLUSTER_TAG } from '../../../support/aws/account.js';
 import { lacksMoto } from '../../../support/aws/guard.js';
-import { restore, snapshot } from '../../../support/aws/snapshot.js';
+import { inspect, restore, snapshot } from '../../../support/aws/snapshot.js';
 import { useStage, web } from '../../../support/aws/stage.js';
 import { fromRoot } from '../../../support/managers.js';
 
@@ -294,24 +294,12 @@ describe.skipIf(lacksMoto)('the AWS provider, with what it must not harm', () =>
         .then(Boolean, () => false);
       return hasNlb || groupTags.some((tags) => Object.values(tags).includes(service.metadata.uid));
     }
-    async function inspect(service: Service) {
-      const nlb = await account.nlb(service);
-      const listeners = Object.values<any>(nlb?.ports ?? {});
-      return (
-        nlb && {
-          ports: listeners.map(({ Port }) => Port),
-          nodes: listeners.flatMap(({ targets }) => targets.map((target: string) => target.split(':')[0])),
-          protocols: listeners.flatMap(({ Protocol }) => Protocol.split('_')),
-        }
-      );
-    }
     return {
       createProvider: provider,
       exists,
-      inspect,
+      inspect: (service: Service) => inspect(account, service),
       nodes,
-      features: ['udp', 'mixedProtocols', 'restart'],
-    } as const;
+    };
   }
   it.each(conformanceCases(conformanceOptions()).map(({ name }) => name))('conforms: %s', async (name) => {
     const nodes = [await account.addNode('a'), await account.addNode('b')];

@@ -230,7 +230,6 @@ describe.skipIf(lacksHaproxy)('the HAProxy provider', () => {
   });
 
   const conformance = {
-    features: ['dualStack', 'restart'],
     nodes: [node('a'), node('b'), node('c')],
     loadBalancerIP: '127.0.78.14',
   } as const;
@@ -240,17 +239,8 @@ describe.skipIf(lacksHaproxy)('the HAProxy provider', () => {
     async (name) => {
       const directory = stateDirectory();
       onTestFinished(directory.remove);
-      const createProvider = () => ({
-        ...createHaproxyProvider({ addressPools: ['127.0.78.0/28', '::1'], stateDirectory: directory.path }),
-        // The provider honours these without declaring them.
-        serviceFeatures: [
-          'sourceRanges',
-          'loadBalancerIP',
-          'localTrafficPolicy',
-          'clientIPAffinity',
-          'ipv6',
-        ] as const,
-      });
+      const createProvider = () =>
+        createHaproxyProvider({ addressPools: ['127.0.78.0/28', '::1'], stateDirectory: directory.path });
       async function inspect({ metadata }: any) {
         const { balancers } = JSON.parse(readFileSync(directory.file('state.json'), 'utf8'));
         const { addresses } = balancers.find(({ uid }: any) => uid === metadata.uid) ?? {};
@@ -261,6 +251,7 @@ describe.skipIf(lacksHaproxy)('the HAProxy provider', () => {
         const section = sections.find((text) => text.startsWith(`listen ${prefix}`))!;
         return {
           ports: servers.map(({ backend }) => Number(backend.slice(prefix.length))),
+          targetPorts: servers.map(({ port }) => Number(port)),
           nodes: Object.entries(NODES)
             .filter(([, address]) => servers.some((server) => server.isEnabled && server.address === address))
             .map(([nodeName]) => nodeName),

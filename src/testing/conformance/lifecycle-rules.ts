@@ -1,13 +1,25 @@
-import { isIP } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Service } from '../../contract/contract.js';
 import { buildService } from '../builders.js';
-import { expectDeletion, expectLifecycle, expectSameAddress, type Rule } from './rule.js';
+import { expectDeletion, expectSameAddress } from './expectations.js';
+import type { Rule } from './rule.js';
 import { ensureAndSpoil } from './spoil.js';
 import type { Trial } from './trial.js';
 
 const ABORT_DELAYS_MS = [0, 5, 50];
 const CONCURRENT_SERVICES = 5;
+
+async function abortEnsure(trial: Trial, afterMs: number): Promise<Service> {
+  const service = trial.service({ name: `-${afterMs}` });
+  const abort = new AbortController();
+  const ensuring = trial.provider
+    .ensureLoadBalancer(trial.request(service, trial.nodes, abort.signal))
+    .catch(() => undefined);
+  if (afterMs > 0) await Promise.race([ensuring, delay(afterMs)]);
+  abort.abort();
+  await trial.outlast(ensuring);
+  return service;
+}
 
 async function expectApart(trial: Trial, first: Service, second: Service): Promise<void> {
   await trial.ensure(first);
@@ -18,14 +30,14 @@ async function expectApart(trial: Trial, first: Service, second: Service): Promi
   expectSameAddress(address, await trial.ensure(second));
 }
 
-export const RULES: readonly Rule[] = [
+/** Making, finding and deleting a load balancer. */
+export const LIFECYCLE_RULES: readonly Rule[] = [
   {
     name: 'ensure makes a balancer and returns a valid status',
     why: 'The status becomes the address of the Service. Until there is one, throw RetryAfterError.',
     async check(trial) {
-      const service = trial.service();
-      if ((await trial.ensure(service)).length === 0) throw new Error('the status has no ingress entry');
-      await trial.expectPresent(service, 'after ensure');
+      if ((await trial.ensure(trial.service())).length === 0)
+        throw new Error('the status has no ingress entry');
     },
   },
   {
@@ -50,25 +62,34 @@ export const RULES: readonly Rule[] = [
     },
   },
   {
-    name: 'delete works before any ensure',
-    why: 'The finalizer goes on before the first ensure, so a Service may be deleted with nothing made. If delete throws, it stays for ever.',
-    check: (trial) => expectDeletion(trial, trial.service()),
+    name: 'only ensure makes a balancer',
+    why: 'An update may come for a Service that ensure has refused, unless updatesDuringFailure is false. If it finds no load balancer, it must create none.',
+    async check(trial) {
+      const service = trial.service();
+      await trial.ensure(service);
+      await expectDeletion(trial, service);
+      if (trial.updatesDuringFailure) await trial.outlast(trial.update(service, trial.nodes));
+      await trial.expectAbsent(service, 'after an update that found none');
+    },
   },
   {
-    name: 'delete works after an aborted ensure',
-    why: 'An ensure may end half way, with no status stored. Delete must find what was made by the UID, or it leaks.',
+    name: 'delete works before any ensure',
+    why: 'The finalizer goes on before the first ensure, so a Service may be deleted with nothing made. If delete throws, it stays for ever.',
+    async check(trial) {
+      const other = trial.service({ name: '-other' });
+      await trial.ensure(other);
+      await expectDeletion(trial, trial.service());
+      await trial.expectPresent(other, 'after another Service was deleted');
+    },
+  },
+  {
+    name: 'delete and ensure work after an aborted ensure',
+    why: 'An ensure may end half way, with no status stored. Delete must find what was made by the UID, or it leaks. The next ensure must finish it.',
     async check(trial) {
       for (const ms of ABORT_DELAYS_MS) {
-        const service = trial.service({ name: `-${ms}` });
-        const abort = new AbortController();
-        const ensuring = trial.provider
-          .ensureLoadBalancer(trial.request(service, trial.nodes, abort.signal))
-          .catch(() => undefined);
-        if (ms > 0) await Promise.race([ensuring, delay(ms)]);
-        abort.abort();
-        await trial.outlast(ensuring);
-        await expectDeletion(trial, service);
+        await expectDeletion(trial, await abortEnsure(trial, ms));
       }
+      await trial.ensure(await abortEnsure(trial, 0));
     },
   },
   {
@@ -108,7 +129,6 @@ export const RULES: readonly Rule[] = [
       const service = trial.service();
       const address = await trial.ensure(service);
       expectSameAddress(address, await trial.ensure(service, []));
-      await trial.expectPresent(service, 'without nodes');
     },
   },
   {
@@ -149,42 +169,11 @@ export const RULES: readonly Rule[] = [
       const addresses = (await Promise.all(ensuring)).map(String);
       if (new Set(addresses).size < services.length)
         throw new Error(`Services on one port share an address: ${addresses.join(' ')}`);
-      for (const service of services) await trial.expectPresent(service, 'after ensure');
       await Promise.all(services.map((service) => expectDeletion(trial, service)));
     },
   },
   {
-    name: 'a UDP port gets a balancer',
-    feature: 'udp',
-    why: 'The feature udp was declared.',
-    check: (trial) => expectLifecycle(trial, [{ port: 18_053, protocol: 'UDP' }]),
-  },
-  {
-    name: 'TCP and UDP on one port get a balancer',
-    feature: 'mixedProtocols',
-    why: 'The feature mixedProtocols was declared.',
-    check: (trial) =>
-      expectLifecycle(
-        trial,
-        ['TCP', 'UDP'].map((protocol) => ({ port: 18_053, protocol })),
-      ),
-  },
-  {
-    name: 'a dual-stack Service gets both families',
-    feature: 'dualStack',
-    why: 'The feature dualStack was declared. The status needs an IP of each family, or a hostname.',
-    async check(trial) {
-      const service = trial.service({
-        spec: { ipFamilies: ['IPv4', 'IPv6'], ipFamilyPolicy: 'RequireDualStack' },
-      });
-      const versions = (await trial.ensure(service)).map(isIP);
-      if (!versions.includes(0) && !(versions.includes(4) && versions.includes(6)))
-        throw new Error('one family has no address');
-    },
-  },
-  {
     name: 'a new process finds the balancers of the last',
-    feature: 'restart',
     why: 'Leaders change. Keep what identifies a load balancer in the cloud or on the Service, not in memory.',
     async check(trial) {
       const [kept, deleted] = [trial.service({ name: '-kept' }), trial.service({ name: '-deleted' })];
