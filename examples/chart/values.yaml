@@ -59,9 +59,14 @@ rbac:
   extraLeases: []
 
 replicas: 2
-# Replicas cannot share a Node, because they use the same host port. With fewer Nodes than replicas, a roll
-# can only start once every old replica may go. Set 1 if each replica has a Node: one then runs throughout.
-maxUnavailable: 100%
+# For a rollout. Left empty, one running replica is replaced at a time.
+maxUnavailable: ''
+
+# Fields to change in each probe, as in `{ failureThreshold: 10 }`.
+# A start may take ten minutes. After it, a minute without an answer restarts the manager.
+startupProbe: {}
+livenessProbe: {}
+readinessProbe: {}
 
 disruptionBudget:
   enabled: true

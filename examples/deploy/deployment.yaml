@@ -21,7 +21,7 @@ spec:
   strategy:
     rollingUpdate:
       maxSurge: 0
-      maxUnavailable: 100%
+      maxUnavailable: 1
   selector:
     matchLabels:
       app.kubernetes.io/name: "kube-ccm"
@@ -73,11 +73,25 @@ spec:
           ports:
             - { name: https, containerPort: 10258 }
           livenessProbe:
-            httpGet: { path: /livez, port: https, scheme: HTTPS }
-            timeoutSeconds: 5
             failureThreshold: 6
+            httpGet:
+              path: /livez
+              port: https
+              scheme: HTTPS
+            timeoutSeconds: 5
           readinessProbe:
-            httpGet: { path: /readyz, port: https, scheme: HTTPS }
+            httpGet:
+              path: /readyz
+              port: https
+              scheme: HTTPS
+            timeoutSeconds: 5
+          startupProbe:
+            failureThreshold: 120
+            httpGet:
+              path: /livez
+              port: https
+              scheme: HTTPS
+            periodSeconds: 5
             timeoutSeconds: 5
           resources:
             requests:

@@ -1,6 +1,5 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-namespace: kube-system
 resources:
   - rbac.yaml
   - deployment.yaml
@@ -8,3 +7,7 @@ images:
   # Point this at your own image.
   - name: rest-cloud-ccm
     newTag: 1.0.0
+replicas:
+  # Make it 1 if only one Node can run the manager. With more replicas than Nodes, a rollout cannot start.
+  - name: kube-ccm
+    count: 2

@@ -58,11 +58,29 @@ rules:
     resourceNames: ["cloud-controller-manager","cloud-provider-extraction-migration"]
     verbs: [get, update, watch]
 ---
+# The cloud-node-lifecycle controller keeps a Node whose kubelet renews its Lease.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-ccm-node-leases
+  namespace: kube-node-lease
+rules:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list] }
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: "kube-ccm"
   namespace: kube-system
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: "kube-ccm" }
+subjects:
+  - { kind: ServiceAccount, name: "kube-ccm", namespace: "kube-system" }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-ccm-node-leases
+  namespace: kube-node-lease
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-ccm-node-leases }
 subjects:
   - { kind: ServiceAccount, name: "kube-ccm", namespace: "kube-system" }

@@ -24,3 +24,36 @@ cloud-config: {{ b64enc . }}
 leader-migration.yaml: {{ merge (deepCopy .) $kind | toYaml | b64enc }}
 {{- end }}
 {{- end }}
+
+{{/* Not in values.yaml, because `helm upgrade --reuse-values` would leave out what an older chart lacked. */}}
+{{- define "kube-ccm.probes" -}}
+startupProbe:
+  httpGet: { path: /livez, port: https, scheme: HTTPS }
+  timeoutSeconds: 5
+  periodSeconds: 5
+  failureThreshold: 120
+livenessProbe:
+  httpGet: { path: /livez, port: https, scheme: HTTPS }
+  timeoutSeconds: 5
+  failureThreshold: 6
+readinessProbe:
+  httpGet: { path: /readyz, port: https, scheme: HTTPS }
+  timeoutSeconds: 5
+{{- end }}
+
+{{/*
+One replica at a time. On the host's network a Node has room for one replica, and those without a Node count as
+unavailable, so they are added. `helm template` sees no Nodes, and gives 1.
+*/}}
+{{- define "kube-ccm.maxUnavailable" -}}
+{{- $nodes := 0 }}
+{{- range get (lookup "v1" "Node" "" "") "items" | default list }}
+  {{- $labels := .metadata.labels | default dict }}
+  {{- $matches := true }}
+  {{- range $key, $value := $.Values.nodeSelector }}
+    {{- if or (not (hasKey $labels $key)) (ne (get $labels $key) $value) }}{{ $matches = false }}{{ end }}
+  {{- end }}
+  {{- if $matches }}{{ $nodes = add1 $nodes }}{{ end }}
+{{- end }}
+{{- if and .Values.hostNetwork $nodes }}{{ sub .Values.replicas $nodes | max 0 | add1 }}{{ else }}1{{ end }}
+{{- end }}

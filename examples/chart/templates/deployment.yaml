@@ -14,7 +14,7 @@ spec:
   strategy:
     rollingUpdate:
       maxSurge: 0
-      maxUnavailable: {{ .Values.maxUnavailable }}
+      maxUnavailable: {{ .Values.maxUnavailable | default (include "kube-ccm.maxUnavailable" .) }}
   selector:
     matchLabels:
       {{- include "kube-ccm.labels" . | nindent 6 }}
@@ -64,13 +64,10 @@ spec:
           {{- end }}
           ports:
             - { name: https, containerPort: {{ .Values.port }} }
-          livenessProbe:
-            httpGet: { path: /livez, port: https, scheme: HTTPS }
-            timeoutSeconds: 5
-            failureThreshold: 6
-          readinessProbe:
-            httpGet: { path: /readyz, port: https, scheme: HTTPS }
-            timeoutSeconds: 5
+          {{- range $name, $defaults := include "kube-ccm.probes" . | fromYaml }}
+          {{ $name }}:
+            {{- get $.Values $name | default dict | mergeOverwrite $defaults | toYaml | nindent 12 }}
+          {{- end }}
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:

@@ -98,6 +98,26 @@ metadata:
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }} }
 subjects:
   - {{ $subject }}
+{{- if $on.cloudNodeLifecycle }}
+---
+# The cloud-node-lifecycle controller keeps a Node whose kubelet renews its Lease.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ .Release.Name }}-node-leases
+  namespace: kube-node-lease
+rules:
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ .Release.Name }}-node-leases
+  namespace: kube-node-lease
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-node-leases }
+subjects:
+  - {{ $subject }}
+{{- end }}
 ---
 # For whoever scrapes the metrics.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -22,6 +22,19 @@ describe.skipIf(hasNoHelm)('the chart', () => {
     await expect(heading + tidy).toMatchFileSnapshot(fromRoot(`examples/deploy/${file}`));
   });
 
+  it('allows a slow start, and changes only the fields of a probe that the values give', async () => {
+    const deployment: any = load(
+      await helm(['template', CHART, '--show-only=templates/deployment.yaml'], {
+        ...image('1'),
+        livenessProbe: { failureThreshold: 9 },
+        disruptionBudget: { enabled: false },
+      }),
+    );
+    const [{ startupProbe, livenessProbe }] = deployment.spec.template.spec.containers;
+    expect(startupProbe.periodSeconds * startupProbe.failureThreshold).toBe(600);
+    expect(livenessProbe).toEqual({ httpGet: startupProbe.httpGet, timeoutSeconds: 5, failureThreshold: 9 });
+  });
+
   it.each([
     [{ image: { repository: '' } }, 'image.repository is required'],
     [{ controllers: { route: true } }, 'controllers.route needs clusterCIDR'],
@@ -39,20 +52,40 @@ describe.skipIf(hasNoHelm || hasNoScheduler || (await lacksControlPlane()))('wit
   const { plane, cluster } = useCluster();
   const { addNode, untilPodsAre } = useWorkloads(plane);
 
-  it('starts the manifests on the one tainted Node of a new cluster, and rolls them there', async () => {
+  it('starts the manifests on the one tainted Node of a new cluster, and rolls one replica there', async () => {
     await addNode('a');
     await plane.kubectl(['apply', '-k', fromRoot('examples/deploy')]);
     await untilPodsAre('1.0.0 Pending', '1.0.0 Running');
     const deployment = ['--namespace=kube-system', 'deployment/kube-ccm'];
+    await plane.kubectl(['scale', ...deployment, '--replicas=1']);
+    await untilPodsAre('1.0.0 Running');
     await plane.kubectl(['set', 'image', ...deployment, 'manager=rest-cloud-ccm:2']);
-    await untilPodsAre('2 Pending', '2 Running');
+    await untilPodsAre('2 Running');
     await plane.kubectl(['scale', ...deployment, '--replicas=0']);
     await untilPodsAre();
   });
 
-  it('keeps a replica through a broken roll with maxUnavailable=1, and allows one eviction at a time', async () => {
+  it('rolls on one Node with the default values', async () => {
+    await addNode('a');
+    await install(plane, 'alone', image('1'));
+    await untilPodsAre('1 Pending', '1 Running');
+    await install(plane, 'alone', image('2'));
+    await untilPodsAre('2 Pending', '2 Running');
+  });
+
+  it('rolls on the one Node that nodeSelector leaves', async () => {
     await Promise.all(['a', 'b'].map(addNode));
-    await install(plane, 'pair', { ...image('1'), maxUnavailable: 1 });
+    const nodeSelector = { 'node-role.kubernetes.io/control-plane': '' };
+    await cluster.patch('/api/v1/nodes/a', { metadata: { labels: nodeSelector } });
+    await install(plane, 'selected', { ...image('1'), nodeSelector });
+    await untilPodsAre('1 Pending', '1 Running');
+    await install(plane, 'selected', { ...image('2'), nodeSelector });
+    await untilPodsAre('2 Pending', '2 Running');
+  });
+
+  it('keeps a replica through a broken roll on two Nodes, and allows one eviction at a time', async () => {
+    await Promise.all(['a', 'b'].map(addNode));
+    await install(plane, 'pair', image('1'));
     await untilPodsAre('1 Running', '1 Running');
     const budget = '/apis/policy/v1/namespaces/kube-system/poddisruptionbudgets/pair';
     const untilAllowed = (count: number) =>
@@ -60,9 +93,11 @@ describe.skipIf(hasNoHelm || hasNoScheduler || (await lacksControlPlane()))('wit
         .poll(async () => (await cluster.find(budget)).status, { timeout: 30_000 })
         .toMatchObject({ disruptionsAllowed: count, expectedPods: 2 });
     await untilAllowed(1);
-    await install(plane, 'pair', { ...image('broken'), maxUnavailable: 1 });
+    await install(plane, 'pair', image('broken'));
     await untilPodsAre('1 Running', 'broken Running');
     await untilAllowed(0);
+    await install(plane, 'pair', image('2'));
+    await untilPodsAre('2 Running', '2 Running');
   });
 
   it('gives Prometheus a token that reads only /metrics, and the alerts and dashboard for its job', async () => {
