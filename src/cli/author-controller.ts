@@ -1,3 +1,4 @@
+import type { Logger } from '../contract/contract.js';
 import type { Controller } from '../kernel/controller.js';
 import { describeError } from '../util/error-text.js';
 import type { ControllerContext } from './options.js';
@@ -5,11 +6,14 @@ import type { ControllerContext } from './options.js';
 /** One of the `controllers` that an author gives to runCloudControllerManager. */
 export function authorController(
   name: string,
+  log: Logger,
   start: (lead: Pick<ControllerContext, 'signal' | 'isLeader'>) => Promise<void>,
 ): Controller {
+  let complaint: string | undefined;
   return {
     name,
     watches: [],
+    whyNotReady: () => complaint,
     async run(leader) {
       const signal = leader.stopping;
       try {
@@ -19,7 +23,11 @@ export function authorController(
         if (!signal.aborted)
           throw new Error(`controller ${name} failed: ${describeError(error)}`, { cause: error });
       }
-      // It may have returned early and left work behind that follows the signal.
+      // It may have left work behind that follows the signal, so the other controllers go on.
+      if (!signal.aborted) {
+        complaint = `the controller ${name} returned before it was told to stop`;
+        log.error(`${complaint}; it must not return until its signal aborts`);
+      }
       await leader.drainOnStop();
     },
   };

@@ -40,10 +40,12 @@ async function main(program: Program): Promise<number> {
     log.error({ error: describeError(error) }, 'A promise was rejected and nothing awaited it'),
   );
 
-  // Imported only now, so that --help and a mistyped flag are quick.
-  const { prepareManager } = await import('./manager.js');
-  favourMemory();
-  const preparing = prepareManager({ ...commandLine, program, createCloud, log });
+  // Imported only now, so that --help and a mistyped flag are quick, and a signal is heard.
+  const preparing = import('./manager.js').then(({ prepareManager }) => {
+    stop.signal.throwIfAborted();
+    favourMemory();
+    return prepareManager({ ...commandLine, program, createCloud, log });
+  });
   // Nothing has been started yet, so a signal need not wait for a cloud that is slow to answer.
   const manager = await unlessAborted(preparing, stop.signal).catch((error: unknown) => {
     if (!stop.signal.aborted) throw error;

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
-import type * as ClientNode from '@kubernetes/client-node';
-import { fillKubeConfig } from '../kube/client/client-node.js';
+import type { KubeConfig } from '@kubernetes/client-node';
+import { type ClientNode, fillKubeConfig, programsClientNode } from '../kube/client/client-node.js';
 import { ConfigLogins } from '../kube/client/config-logins.js';
 import { Credentials } from '../kube/client/credentials.js';
 import { HttpApi } from '../kube/client/http-api.js';
@@ -12,7 +12,7 @@ import { UsageError } from './usage-error.js';
 
 export interface Connections {
   /** Loads client-node when it is first called. */
-  readonly kubeConfig: () => ClientNode.KubeConfig;
+  readonly kubeConfig: () => KubeConfig;
   readonly api: HttpApi;
   /** With --use-service-account-credentials, for the writes of the controller that has this account. */
   readonly apiAs: ((serviceAccount: string) => HttpApi) | undefined;
@@ -36,9 +36,9 @@ async function load(flag: string, path: string, master?: string): Promise<Config
 
 /** It serves a getter, which cannot await an import. */
 function onDemand(logins: ConfigLogins): Connections['kubeConfig'] {
-  const clientNode = (): typeof ClientNode =>
-    createRequire(import.meta.url)('@kubernetes/client-node') as typeof ClientNode;
-  let kubeConfig: ClientNode.KubeConfig | undefined;
+  const clientNode = (): ClientNode =>
+    programsClientNode() ?? (createRequire(import.meta.url)('@kubernetes/client-node') as ClientNode);
+  let kubeConfig: KubeConfig | undefined;
   return () => (kubeConfig ??= fillKubeConfig(new (clientNode().KubeConfig)(), logins.config, logins));
 }
 

@@ -103,7 +103,7 @@ export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
   const manager = assembleManager({ ...parts, cloud, roles: running });
   for (const [name, start] of Object.entries(controllers)) {
     const own = { clusterName: settings.clusterName, log: log.child({ controller: name }) };
-    const controller = authorController(name, (lead) => start(contextWith({ ...own, ...lead })));
+    const controller = authorController(name, own.log, (lead) => start(contextWith({ ...own, ...lead })));
     if (running.has(name)) manager.add(controller, running.get(name));
   }
 

@@ -78,7 +78,7 @@ export interface ManagerOptions<Definitions extends FlagDefinitions = FlagDefini
   readonly createProvider: (context: CloudContext<Definitions>) => CloudProvider | Promise<CloudProvider>;
   /**
    * Further controllers, by the name that --controllers and a migration file use. Each runs on the leader
-   * only, and the Lease is kept until it returns. If one rejects, the manager stops and exits with 1.
+   * only, and must return once its signal has aborted. If one rejects, the manager stops and exits with 1.
    */
   readonly controllers?: Readonly<Record<string, (context: ControllerContext<Definitions>) => Promise<void>>>;
 }

@@ -1,3 +1,5 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { constants } from 'node:os';
 import type { Writable } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
@@ -9,6 +11,8 @@ const ABORT_GRACE_MS = 5000;
 const REPEATED_SIGNAL_MS = 1000;
 /** How long the last lines get to reach their reader, who may have stopped reading for good. */
 const FLUSH_GRACE_MS = 1000;
+const STOP_SIGNALS = ['SIGTERM', 'SIGINT'] as const;
+const STATUS_FILE = '/proc/self/status';
 const OWN_CHOICE = /turbo|semi[-_]space|heap[-_]growing/;
 
 export function flushed(stream: Writable): Promise<unknown> {
@@ -21,6 +25,19 @@ export async function exit(code: number): Promise<never> {
   process.exit(code);
 }
 
+/**
+ * A program's imports load before any of our code runs. On a signal in that time, Node.js drops its own handler
+ * for it and raises it again, which Linux ignores for PID 1. The one missing handler is all that is left to see.
+ */
+function signalLostAtStart(): string | undefined {
+  if (process.pid !== 1 || !existsSync(STATUS_FILE)) return undefined;
+  const [, mask = '0'] = /^SigCgt:\s*\w*(\w{4})$/m.exec(readFileSync(STATUS_FILE, 'utf8')) ?? [];
+  const unhandled = STOP_SIGNALS.filter(
+    (signal) => !(parseInt(mask, 16) & (1 << (constants.signals[signal] - 1))),
+  );
+  return unhandled.length === 1 ? unhandled[0] : undefined;
+}
+
 export function stopOnSignals(log: Logger, drainTimeoutMs: number): AbortController {
   const stop = new AbortController();
   const giveUp = (message: string): void => {
@@ -28,20 +45,21 @@ export function stopOnSignals(log: Logger, drainTimeoutMs: number): AbortControl
     void exit(1);
   };
   let signalledAt: number | undefined;
-  for (const signal of ['SIGTERM', 'SIGINT'] as const) {
-    process.on(signal, () => {
-      if (signalledAt === undefined) {
-        signalledAt = performance.now();
-        log.info({ signal }, 'Stopping');
-        stop.abort();
-      } else if (performance.now() - signalledAt > REPEATED_SIGNAL_MS) {
-        giveUp('Exiting at once on a second signal');
-      }
-    });
-  }
+  const onSignal = (signal: string): void => {
+    if (signalledAt === undefined) {
+      signalledAt = performance.now();
+      log.info({ signal }, 'Stopping');
+      stop.abort();
+    } else if (performance.now() - signalledAt > REPEATED_SIGNAL_MS) {
+      giveUp('Exiting at once on a second signal');
+    }
+  };
+  const lost = signalLostAtStart();
+  for (const signal of STOP_SIGNALS) process.on(signal, onSignal);
   stop.signal.addEventListener('abort', () => {
     setTimeout(() => giveUp('Exiting although work has not finished'), drainTimeoutMs + ABORT_GRACE_MS);
   });
+  if (lost) onSignal(lost);
   // Signal handlers alone do not keep a process alive, and an idle manager may have nothing else.
   setInterval(() => undefined, 3_600_000);
   return stop;

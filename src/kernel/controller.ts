@@ -50,4 +50,6 @@ export interface Controller {
   busyWith?(): string[];
   /** False when only a restart can help. */
   isLive?(): boolean;
+  /** What /readyz should fail with. */
+  whyNotReady?(): string | undefined;
 }

@@ -135,7 +135,8 @@ export class Manager {
 
   whyNotReady(): string | undefined {
     if (!this.cachesFilled && this.watches().length > 0) return 'the caches are not filled yet';
-    return this.elections?.main.refusal ?? this.elections?.migration?.refusal;
+    const complaint = [...this.roles.keys()].map((each) => each.whyNotReady?.()).find(Boolean);
+    return complaint ?? this.elections?.main.refusal ?? this.elections?.migration?.refusal;
   }
 
   /** Empty when only a change or the passing of time can lead to more work. */

@@ -29,6 +29,20 @@ const EMBEDDED = `
   const provider = new FakeCloudProvider();
   await new ServiceController({ kubeConfig, provider, clusterName: 'own', log: pino(), registry: new Registry() }).run(stop);`;
 
+const HANDED_OVER = `
+  import { CoreV1Api } from '@kubernetes/client-node';
+  import { loadKubeConfig } from 'kube-ccm';
+  import { runCloudControllerManager } from 'kube-ccm/cli';
+  import { FakeCloudProvider } from 'kube-ccm/testing';
+  const loaded = await loadKubeConfig({ path: process.argv.at(-1).replace('--kubeconfig=', '') });
+  await runCloudControllerManager({
+    name: 'own',
+    async createProvider({ kubeConfig }) {
+      for (const each of [kubeConfig, loaded]) await each.makeApiClient(CoreV1Api).listNode();
+      return new FakeCloudProvider();
+    },
+  });`;
+
 const STATUS_TYPES = `
   import type { LoadBalancerStatus as Status } from 'kube-ccm';
   export const good: Status = { ingress: [{ ip: '', ipMode: 'Proxy' }, { hostname: '' }, { ip: '', hostname: '' }] };
@@ -168,9 +182,13 @@ describe.skipIf(hasNoControlPlane)('installed outside the checkout', { timeout: 
       const cwd = await project(
         'newest',
         [archive, '@kubernetes/client-node@2', 'pino@9', 'prom-client@14'],
-        [['main.ts', EMBEDDED]],
+        [
+          ['main.ts', EMBEDDED],
+          ['handed-over.js', HANDED_OVER],
+        ],
       );
       await expectMainJob(join(cwd, 'out/main.js'), [], node24);
+      await expectMainJob(join(cwd, 'handed-over.js'), [], node24);
       await expectMainJob(join(cwd, 'node_modules/.bin/kube-ccm'), ['--cloud-provider=fake'], node24);
     },
   );

@@ -1,4 +1,6 @@
+import { realpathSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
+import { createRequire } from 'node:module';
 import type { KubeConfig } from '@kubernetes/client-node';
 import { execInfo } from './exec-plugin.js';
 import type { ResolvedConfig } from './kube-config-schema.js';
@@ -8,6 +10,24 @@ import { basic, type Header, type Login, type LoginSource, serverUrl } from './l
 export interface KubeConfigLike {
   getCurrentCluster(): { readonly server: string; readonly proxyUrl?: string } | null;
   applyToHTTPSOptions(options: object): Promise<void>;
+}
+
+export interface ClientNode {
+  readonly KubeConfig: new () => KubeConfig;
+}
+
+/**
+ * The copy of client-node that the running program would import, if it has one. The clients of one major version
+ * do not work with a KubeConfig of another, and npm may have given us a copy of our own.
+ */
+export function programsClientNode(): ClientNode | undefined {
+  let path: string;
+  try {
+    path = createRequire(realpathSync(process.argv[1] ?? '')).resolve('@kubernetes/client-node');
+  } catch {
+    return undefined;
+  }
+  return createRequire(path)(path) as ClientNode;
 }
 
 /** For each KubeConfig that we filled: our own reading of its file, or undefined once its owner has changed it. */

@@ -5,6 +5,9 @@ import { describeError } from '../../util/error-text.js';
 import type { Connection, ConnectionSource } from './credentials.js';
 import { describeTarget, parseStatus, refusal, type Target } from './refusal.js';
 
+/** An address that drops packets refuses nothing, and a list would wait out its whole minute. */
+const CONNECT_TIMEOUT_MS = 10_000;
+
 export interface Exchange {
   readonly target: Target;
   readonly method: string;
@@ -57,10 +60,12 @@ export class HttpChannel {
     const { target, signal, timeoutMs, onText } = exchange;
     return new Promise((resolve, reject) => {
       let outgoing: ClientRequest | undefined;
+      let connectTimer: NodeJS.Timeout | undefined;
       let isOver = false;
       const end = (): void => {
         isOver = true;
         clearTimeout(timer);
+        clearTimeout(connectTimer);
         signal?.removeEventListener('abort', onAbort);
       };
       const fail = (error: unknown): void => {
@@ -121,7 +126,13 @@ export class HttpChannel {
         outgoing.on('proxyConnect', ({ statusCode }: { statusCode: number }) => {
           if (statusCode !== 200) broke(`the proxy answered ${statusCode}`);
         });
-        outgoing.end(exchange.body);
+        if (!outgoing.reusedSocket)
+          connectTimer = setTimeout(
+            broke,
+            CONNECT_TIMEOUT_MS,
+            `no connection in ${CONNECT_TIMEOUT_MS / 1000}s`,
+          );
+        outgoing.end(exchange.body, () => clearTimeout(connectTimer));
       };
       Promise.resolve(this.connections.get()).then(start).catch(fail);
     });

@@ -5,7 +5,7 @@ import type { KubeConfig } from '@kubernetes/client-node';
 import { messageOf } from '../../util/error-text.js';
 import { readTextFile } from '../../util/text-file.js';
 import { parseDocument } from '../../util/yaml.js';
-import { fillKubeConfig } from './client-node.js';
+import { fillKubeConfig, programsClientNode } from './client-node.js';
 import { ConfigLogins } from './config-logins.js';
 import { complaintsAbout } from './kube-config-rules.js';
 import {
@@ -126,5 +126,6 @@ export async function resolveKubeConfig({ path, master }: KubeConfigSource): Pro
 export async function loadKubeConfig(source: KubeConfigSource = {}): Promise<KubeConfig> {
   const logins = new ConfigLogins(await resolveKubeConfig(source));
   // Imported only now: it takes a second, which an author's unit tests need not pay.
-  return fillKubeConfig(new (await import('@kubernetes/client-node')).KubeConfig(), logins.config, logins);
+  const clientNode = programsClientNode() ?? (await import('@kubernetes/client-node'));
+  return fillKubeConfig(new clientNode.KubeConfig(), logins.config, logins);
 }

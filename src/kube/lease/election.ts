@@ -67,6 +67,7 @@ export class LeaseElection implements Leadership {
       if (!lease?.spec?.holderIdentity) this.vacantVersion = versionOf(lease);
     } catch (error) {
       this.noteRefusal(error);
+      if (!signal.aborted) this.log.warn({ lease: this.label, err: error }, 'Could not read the Lease');
     }
   }
 

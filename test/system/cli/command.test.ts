@@ -4,7 +4,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { lacksHaproxy } from '../../support/haproxy/prerequisite.js';
 import { stateDirectory } from '../../support/haproxy/state-directory.js';
 import { lacksControlPlane } from '../../support/binaries.js';
-import { COMMAND, startManager } from '../../support/managers.js';
+import { COMMAND, fromRoot, startManager } from '../../support/managers.js';
 import { lacks } from '../../support/prerequisite.js';
 import { freePort, startProcess, tryRun, waitFor } from '../../support/processes.js';
 import { startHttpProxy } from '../../support/proxies.js';
@@ -113,6 +113,29 @@ describe.skipIf(await lacksControlPlane())('the kube-ccm command on a real API s
     await cluster.create(SERVICES, service('unclassed'));
     await serve('classed', { loadBalancerClass: 'example.com/b' });
     expect((await cluster.find(`${SERVICES}/unclassed`)).metadata.finalizers).toBeUndefined();
+  });
+
+  it("applies an author's nodePredicates beside the one of a flag", async () => {
+    const program = join(plane.directory, 'picky.mjs');
+    writeFileSync(
+      program,
+      `import { runCloudControllerManager } from ${JSON.stringify(fromRoot('dist/cli/index.js'))};
+      import { FakeCloudProvider } from ${JSON.stringify(fromRoot('dist/testing/index.js'))};
+      await runCloudControllerManager({
+        name: 'picky', createProvider: () => new FakeCloudProvider(), nodePredicates: [({ labels }) => labels.edge === 'yes'] });`,
+    );
+    const edge = { edge: 'yes' };
+    await cluster.create(NODES, node('edge', '10.0.0.1', edge));
+    await cluster.create(NODES, node('inner', '10.0.0.2'));
+    await cluster.create(NODES, { ...node('unready', '10.0.0.3', edge), status: {} });
+    const flags = [
+      `--kubeconfig=${plane.kubeconfig}`,
+      '--exclude-not-ready-nodes',
+      '--dry-run',
+      '--output=json',
+    ];
+    const { stdout } = await tryRun(process.execPath, [program, ...flags]);
+    expect(JSON.parse(stdout).nodes.included).toEqual(['edge']);
   });
 
   it('writes as the service-controller account when asked to', async () => {

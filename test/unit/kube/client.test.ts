@@ -53,7 +53,20 @@ it('closes its connection to a proxy that never answers', async () => {
   vi.advanceTimersByTime(30_000);
   await once(socket.resume(), 'end');
   socket.destroy();
-  expect(await outcome).toMatch(/through the proxy 127.0.0.1:\d+: no answer in 15s$/);
+  expect(await outcome).toMatch(/through the proxy 127.0.0.1:\d+: no connection in 10s$/);
+});
+
+it('gives a slow answer its whole time once the connection is made', async () => {
+  const server = createServer();
+  const url = new URL(`http://${await listen(server)}`);
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  const api = new HttpApi({ kubeConfig: { server: url, read: async () => ({ headers: [], tls: {} }) } });
+  onTestFinished(() => void (vi.useRealTimers(), api.close(), server.close()));
+  const answer = api.request({ verb: 'list', resource: SERVICES, timeoutMs: 60_000 });
+  const [, response] = await once(server, 'request');
+  vi.advanceTimersByTime(59_000);
+  response.end('{}');
+  expect(await answer).toEqual({});
 });
 
 describe('a 403', () => {
