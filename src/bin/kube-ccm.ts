@@ -21,7 +21,7 @@ const PROVIDERS: Record<string, ManagerOptions['createProvider']> = {
 const providerNames = Object.keys(PROVIDERS);
 
 const [command, ...args] = process.argv.slice(2);
-if (command === 'init') process.exit((await import('./init/init.js')).init(args));
+if (command === 'init') process.exit((await import('./init.js')).init(args));
 
 await runCommand({
   name: 'kube-ccm',

@@ -9,12 +9,11 @@ import { describeError } from '../util/error-text.js';
 import { authorController } from './author-controller.js';
 import type { CommandLine } from './flags/command-line.js';
 import { connect } from './connections.js';
-import { readFlagFile } from './flags/flag-file.js';
 import { DEFAULT_MIGRATION, type MigrationConfig, parseMigrationConfig } from './migration-config.js';
 import type { CloudManagerOptions, ManagerContext, Program } from './options.js';
 import { isSelected, placeControllers, type Placement } from './placement.js';
 import { startServing } from './serving/server.js';
-import { UsageError } from './usage-error.js';
+import { readFlagFile, UsageError } from './usage-error.js';
 
 export interface ManagerSetup extends CommandLine {
   readonly program: Program;

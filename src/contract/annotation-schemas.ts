@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { parseDuration } from '../util/duration.js';
+import { parseDuration } from '../util/value-types.js';
 import { type LabelTest, readLabelSelector } from './label-selector.js';
 
 type TextSchema<Output> = z.ZodType<Output, string>;

@@ -1,4 +1,4 @@
-import { whileHeld } from '../kube/lease/term.js';
+import { unlessAborted } from '../util/clock.js';
 import type { Leadership, Term } from '../util/leadership.js';
 
 export type LeaseRole = 'main' | 'migration';
@@ -26,7 +26,7 @@ export function holdLeases(
   return main.lead(async (mainTerm) => {
     const migrated = (migrationTerm: Term): Promise<void> => {
       const term = both(mainTerm, migrationTerm);
-      return whileHeld(term, work('migration', term));
+      return unlessAborted(work('migration', term), term.lost);
     };
     await Promise.all([work('main', mainTerm), migration?.lead(migrated, signal)]);
   }, signal);

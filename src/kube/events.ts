@@ -3,7 +3,6 @@ import { type Clock, sleep } from '../util/clock.js';
 import { messageOf, publishable } from '../util/error-text.js';
 import type { Log } from '../util/log.js';
 import { ApiError, type ApiRequest, EVENTS, hasStatus, type KubeApi } from './api.js';
-import { EventAllowances } from './event-allowances.js';
 import { timestamp } from './stored.js';
 
 export interface ObjectReference {
@@ -47,15 +46,25 @@ interface Series extends Occurrence {
 
 // A Node's name may take all of the 253 characters that an Event's name has.
 const MAX_NAME_STEM = 230;
-const MAX_SERIES = 4096;
+const MAX_REMEMBERED = 4096;
 const MAX_PENDING = 10_000;
 const MAX_FAILURES = 3;
 const RETRY_MS = 2000;
 const MAX_HOLD_MS = 10_000;
 const REPEAT_LOG_MS = 60_000;
+// These numbers are client-go's.
+const BURST = 25;
+const REFILL_MS = 300_000;
 
 // Nothing is read from the answer, and protobuf is its cheapest form.
 const ignoreAnswer = (): undefined => undefined;
+
+/** Forgets the key that was used longest ago, once there are too many. */
+function remember<Value>(map: Map<string, Value>, key: string, value: Value): void {
+  map.delete(key);
+  map.set(key, value);
+  if (map.size > MAX_REMEMBERED) map.delete(map.keys().next().value as string);
+}
 
 /** Sends Events in the background and one at a time, so that they take little from the work they report. */
 export class EventRecorder {
@@ -66,12 +75,10 @@ export class EventRecorder {
   private sending: Promise<void> | undefined;
   private hold: AbortController | undefined;
   private loggedAt = -Infinity;
+  /** When each object has its whole burst again. */
+  private readonly fullAt = new Map<string, number>();
 
-  private readonly allowances: EventAllowances;
-
-  constructor(private readonly options: EventRecorderOptions) {
-    this.allowances = new EventAllowances(options.clock);
-  }
+  constructor(private readonly options: EventRecorderOptions) {}
 
   /** Never blocks or throws. */
   record(object: ObjectReference, occurrence: Occurrence): void {
@@ -84,11 +91,9 @@ export class EventRecorder {
     const series = known ?? this.newSeries(object, { type: occurrence.type, reason, message });
     series.count++;
     series.lastAt = this.options.clock.date();
-    this.recent.delete(key);
-    this.recent.set(key, series);
-    if (this.recent.size > MAX_SERIES) this.recent.delete(this.recent.keys().next().value as string);
+    remember(this.recent, key, series);
     // Its count stays, and shows with the next repeat that is sent.
-    if (!this.pending.has(key) && !this.allowances.take(`${object.uid} ${series.type}`))
+    if (!this.pending.has(key) && !this.takeAllowance(`${object.uid} ${series.type}`))
       return this.options.onDrop();
     if (!this.pending.has(key)) series.queuedAt = this.options.clock.now();
     this.pending.set(key, series);
@@ -107,6 +112,15 @@ export class EventRecorder {
 
   async flushed(): Promise<void> {
     await this.sending;
+  }
+
+  /** Keeps one object from crowding out the Events of others: 25 at once, and then one every five minutes. */
+  private takeAllowance(key: string): boolean {
+    const now = this.options.clock.now();
+    const fullAt = Math.max(this.fullAt.get(key) ?? now, now);
+    const isAllowed = fullAt - now <= (BURST - 1) * REFILL_MS;
+    remember(this.fullAt, key, isAllowed ? fullAt + REFILL_MS : fullAt);
+    return isAllowed;
   }
 
   private newSeries(object: ObjectReference, occurrence: Occurrence): Series {

@@ -1,4 +1,3 @@
-import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from './error-text.js';
@@ -17,10 +16,7 @@ export async function readTextFile(path: string): Promise<string> {
     const bytes = Buffer.concat((await createReadStream(path, { end: LIMIT }).toArray()) as Buffer[]);
     if (bytes.length > LIMIT) throw new Error('it is larger than 1 MiB');
     // The "decode" of the Encoding Standard: UTF-8, or what a byte order mark says.
-    const text = legacyHookDecode(bytes);
-    const isGarbled = text.includes('\0') || (text.includes('\ufffd') && !isUtf8(bytes));
-    if (isGarbled) throw new Error('it is not text; save it as UTF-8');
-    return text;
+    return legacyHookDecode(bytes);
   } catch (error) {
     throw new Error(CAUSES[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error), {
       cause: error,

@@ -40,18 +40,6 @@ function loadWithinBounds(text: string, lastKeyWins: boolean): unknown[] {
   return documents.filter((document) => document != null);
 }
 
-/** What a copy from a web page leaves behind. The parser may stumble only on the line after it. */
-function pastingMishap(text: string, line: number): string | undefined {
-  const near = text
-    .split('\n')
-    .slice(Math.max(line - 1, 0), line + 1)
-    .join('\n');
-  if (/^```/m.test(near)) return 'remove the Markdown code fence';
-  return /(^ *|[:-])\u00a0/m.test(near)
-    ? 'replace the no-break space in or before it with a plain one'
-    : undefined;
-}
-
 /**
  * Reads one YAML or JSON document. An error is one line and quotes no source text, which may be secret.
  * With `likeKubectl`, the last of two equal keys wins and further documents are ignored.
@@ -66,7 +54,7 @@ export function parseDocument<Output>(
     documents = loadWithinBounds(text, likeKubectl);
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
-    const reason = pastingMishap(text, error.mark.line) ?? error.reason.replace(/\s*["!:].*/s, '');
+    const reason = error.reason.replace(/\s*["!:].*/s, '');
     // eslint-disable-next-line preserve-caught-error -- the cause holds the text of the file
     throw new Error(`line ${error.mark.line + 1} is not valid YAML: ${reason}`);
   }

@@ -3,8 +3,7 @@ import type { SecureContextOptions } from 'node:tls';
 import { selfSignedCertificate } from '../../util/certificate.js';
 import { quote } from '../../contract/text.js';
 import type { Flags } from '../flags/flags.js';
-import { fileError, readFlagFile } from '../flags/flag-file.js';
-import { UsageError } from '../usage-error.js';
+import { fileError, readFlagFile, UsageError } from '../usage-error.js';
 
 const TLS13_SUITES = ['TLS_AES_128_GCM_SHA256', 'TLS_AES_256_GCM_SHA384', 'TLS_CHACHA20_POLY1305_SHA256'];
 const BULK_CIPHERS = new Map([

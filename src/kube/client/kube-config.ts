@@ -7,9 +7,9 @@ import { readTextFile } from '../../util/text-file.js';
 import { parseDocument } from '../../util/yaml.js';
 import { fillKubeConfig, programsClientNode } from './client-node.js';
 import { ConfigLogins } from './config-logins.js';
-import { complaintsAbout } from './kube-config-rules.js';
 import {
   type Cluster,
+  complaintsAbout,
   type KubeConfigFile,
   kubeConfigSchema,
   type ResolvedConfig,

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { type Clock, sleep, systemClock } from '../../util/clock.js';
+import { type Clock, sleep, systemClock, unlessAborted } from '../../util/clock.js';
 import { messageOf } from '../../util/error-text.js';
 import type { Leadership, Term } from '../../util/leadership.js';
 import type { Log } from '../../util/log.js';
@@ -8,7 +8,7 @@ import { hasStatus, type KubeApi } from '../api.js';
 import { LeaseObserver } from './observer.js';
 import { type Lease, LeaseRecord, type LeaseSpec, microTime } from './record.js';
 import type { LeaseSettings } from './settings.js';
-import { LeaseLostError, LeaseTerm, whileHeld } from './term.js';
+import { LeaseLostError, LeaseTerm } from './term.js';
 
 export interface LeaseElectionOptions {
   readonly api: KubeApi;
@@ -86,7 +86,7 @@ export class LeaseElection implements Leadership {
     const renewing = this.keepRenewing(claim, term, finished.signal);
     let mayStillRun = false;
     try {
-      if (!signal.aborted) await whileHeld(term, work(term));
+      if (!signal.aborted) await unlessAborted(work(term), term.lost);
     } catch (error) {
       // This may be the loss of another Lease, taken inside `work`. Either way, nothing waited for the calls.
       mayStillRun = error instanceof LeaseLostError;

@@ -1,4 +1,4 @@
-import { type CancelTimer, type Clock, whenAborted } from '../../util/clock.js';
+import type { CancelTimer, Clock } from '../../util/clock.js';
 import type { Term } from '../../util/leadership.js';
 
 export class LeaseLostError extends Error {
@@ -39,14 +39,4 @@ export class LeaseTerm implements Term {
   stopTimer(): void {
     this.cancelTimer?.();
   }
-}
-
-/** Settles as `work` does, but rejects at once when the term is lost. */
-export function whileHeld(term: Term, work: Promise<unknown>): Promise<void> {
-  return new Promise((resolve, reject) => {
-    const onLoss = (): void => reject(term.lost.reason as Error);
-    if (term.lost.aborted) onLoss();
-    whenAborted(term.lost, onLoss);
-    void work.then(() => resolve(), reject).finally(() => term.lost.removeEventListener('abort', onLoss));
-  });
 }
