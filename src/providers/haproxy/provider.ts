@@ -23,7 +23,9 @@ interface Settings {
   readonly healthCheckInterval?: string;
   /** How long a connection may outlive a reload, such as `1h`. Default `0`: until it ends or idles out. */
   readonly drainTimeout?: string;
-  /** How many workers from before a reload may keep their connections. Default 4. */
+  /** For the workers that keep connections from before a reload, such as `512Mi`. Default: a quarter of the memory. */
+  readonly oldWorkerMemory?: string;
+  /** The most such workers. Default 150, which is also the most that counts. */
   readonly maxOldWorkers?: number;
 }
 
@@ -65,6 +67,7 @@ export function createHaproxyProvider({
   return {
     name: 'haproxy',
     updatesDuringFailure: true,
+    // UDP and SCTP are here so that the TCP ports beside them are served. Ensure tells of the others.
     // UDP and SCTP are here so that the TCP ports beside them are served. Ensure tells of the others.
     serviceFeatures: [
       'sourceRanges',

@@ -8,17 +8,20 @@ import {
   type ServiceRequest,
 } from '../../index.js';
 import { AddressBook } from './addresses/address-book.js';
-import { publishedAddresses } from './addresses/address-requests.js';
+import { poolsContain } from './addresses/address-pool.js';
+import { OWN_PREFIX, publishedAddresses } from './addresses/address-requests.js';
 import { ClusterAddresses } from './addresses/tenants.js';
 import { WaitingList } from './addresses/waiting-list.js';
 import type { Balancer, Balancers } from './config/balancer.js';
 import { nameOf, nodesOf, parseService } from './config/parse-service.js';
+import { isListenerOf } from './config/render.js';
 import type { Config } from './config/settings.js';
 import { LoadScheduler } from './loading/load-scheduler.js';
 import { Loader } from './loading/loader.js';
 import type { Metrics } from './metrics.js';
 import { describeChanges } from './plan.js';
 import { HaproxyProcess } from './process/haproxy-process.js';
+import type { Cuts } from './process/old-workers.js';
 import { Supervisor } from './process/supervisor.js';
 import { DirectoryClaim } from './state/directory-claim.js';
 import { CannotWriteError } from './state/files.js';
@@ -48,8 +51,11 @@ export class RunningProvider {
   private readonly waitingList: WaitingList;
   private readonly health: BackendHealth;
   private readonly supervisor: Supervisor;
+  /** By UID: the connections that were cut since the Service's last ensure. */
+  private readonly cutConnections = new Map<string, number>();
   /**
-   * Services that show an address of ours but that the state file lacks. HAProxy may well be serving them, so nothing is loaded until they are rebuilt. Rebuilding needs the nodes, and only a call brings those.
+   * Services that show an address of ours but that the state file lacks. HAProxy may well be serving them, so
+   * nothing is loaded until they are rebuilt. Rebuilding needs the nodes, and only a call brings those.
    */
   private readonly unrecorded = new Map<string, Service>();
 
@@ -82,7 +88,7 @@ export class RunningProvider {
         this.unrecorded.set(uid, service);
     }
     this.claim = new DirectoryClaim(config.stateDirectory);
-    this.haproxy = new HaproxyProcess(config, log);
+    this.haproxy = new HaproxyProcess(config, log, (cuts) => this.noteCuts(cuts));
     const resync = (uid: string): void => this.resync([uid]);
     this.loader = new Loader(
       {
@@ -106,6 +112,7 @@ export class RunningProvider {
     this.rebuildUnrecorded(request);
     this.warnOfTrouble(request);
     const balancer = this.balancerFor(request);
+    this.warnOfStrayAddresses(request, balancer);
     try {
       await this.scheduler.set(uid, balancer, signal);
     } finally {
@@ -125,6 +132,7 @@ export class RunningProvider {
   async delete({ service, signal }: ServiceRequest): Promise<void> {
     const uid = uidOf(service);
     this.waitingList.remove(uid);
+    this.cutConnections.delete(uid);
     this.unrecorded.delete(uid);
     if (this.unrecorded.size > 0) {
       throw new RetryAfterError('waiting until the state file is rebuilt', { afterMs: 1000 });
@@ -198,8 +206,41 @@ export class RunningProvider {
     this.surroundings.metrics.setOldWorkers(await haproxy.limitOldWorkers());
   }
 
+  private noteCuts(cuts: Cuts): void {
+    const { context } = this.surroundings;
+    for (const service of context.services()) {
+      const own = [...cuts].filter(([listener]) => isListenerOf(nameOf(service), listener));
+      if (own.length === 0) continue;
+      const earlier = this.cutConnections.get(uidOf(service)) ?? 0;
+      this.cutConnections.set(
+        uidOf(service),
+        own.reduce((sum, [, count]) => sum + count, earlier),
+      );
+      context.resync(service);
+    }
+  }
+
+  private warnOfStrayAddresses({ events }: ServiceRequest, { addresses }: Balancer): void {
+    const stray = addresses.filter(
+      (address) => !poolsContain(this.surroundings.config.addressPools, address),
+    );
+    if (stray.length === 0) return;
+    events.warning(
+      'AddressOutsidePools',
+      `${stray.join(' and ')} is still served, but is in no pool of addressPools in --cloud-config; add it there, ` +
+        `or move the Service by setting the annotation ${OWN_PREFIX}addresses to an address of a pool`,
+    );
+  }
+
   private warnOfTrouble({ service, events }: ServiceRequest): void {
     for (const { reason, message } of this.health.warningsOf(uidOf(service))) events.warning(reason, message);
+    const cut = this.cutConnections.get(uidOf(service));
+    if (this.cutConnections.delete(uidOf(service))) {
+      events.warning(
+        'ConnectionsCut',
+        `${cut} of its connections ended with an old worker of HAProxy; see oldWorkerMemory and maxOldWorkers in --cloud-config`,
+      );
+    }
     const cause = this.loader.unsavedBecause;
     if (cause) events.warning('StateNotSaved', `a reboot would bring back older nodes: ${cause.message}`);
   }

@@ -20,6 +20,7 @@ async function measure(serviceCount: number, nodeCount: number) {
     addressPools: ['127.80.0.0/22'],
     stateDirectory: directory.path,
     nodeHealthPort: nodePort,
+    maxOldWorkers: 4,
   });
   const harness = await startHarness({ provider, settleTimeoutMs: PATIENTLY.timeoutMs });
   const service = (name: string, annotations = {}) =>

@@ -45,6 +45,11 @@ function safeName(name: string): string {
   return name.replace(/[^a-z\d.-]/gi, '.').slice(0, 253);
 }
 
+/** Whether this is a listener that the Service `namespace/name` has, or once had. */
+export function isListenerOf(name: string, listenerName: string): boolean {
+  return listenerName.startsWith(`${safeName(name)}_`);
+}
+
 export function listenersOf({ name, addresses, ports }: Balancer): Listener[] {
   return addresses.flatMap((address) =>
     ports.map(({ port, nodePort }) => ({
@@ -161,6 +166,8 @@ export function render(balancers: readonly Balancer[], slots: Slots, config: Con
     `server-state-file ${FILES.health}`,
     // Some containers allow a billion descriptors, and HAProxy would set memory aside for each.
     'fd-hard-limit 1048576',
+    // From 3.3, HAProxy would end a worker that has outlived 50 reloads, and tell no Service.
+    'mworker-max-reloads 2147483647',
     // After a load, a server counts as healthy until its first check.
     'max-spread-checks 50ms',
     'spread-checks 10',
@@ -181,15 +188,6 @@ export function render(balancers: readonly Balancer[], slots: Slots, config: Con
     ),
   ].join('\n');
   return { text, id, slots, backends: sections };
-}
-
-/** What the text of an earlier rendering says about itself. */
-export function readRendered(text = ''): { id: string | undefined; slots: Slots } {
-  const slots = /^# Slots: (.+)$/m.exec(text)?.[1]?.split(',') ?? [];
-  return {
-    id: /^ {2}description (\w+)$/m.exec(text)?.[1],
-    slots: slots.map((address) => address || undefined),
-  };
 }
 
 export function withoutAdminSocket(text: string): string {

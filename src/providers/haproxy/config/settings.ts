@@ -1,3 +1,4 @@
+import { totalmem } from 'node:os';
 import { isAbsolute, resolve } from 'node:path';
 import { z } from 'zod';
 import { annotation, quote } from '../../../index.js';
@@ -8,6 +9,9 @@ const SIZE_LIMIT = 1 << 20;
 // A socket's path holds 107 bytes, and the longest name in the directory takes 12 of them.
 const DIRECTORY_LIMIT = 95;
 export const LONGEST_TIMEOUT_MS = 24 * 24 * 3_600_000;
+// HAProxy 2.6 stops listing its processes at about 200.
+const MOST_OLD_WORKERS = 150;
+const BYTES = { k: 1e3, m: 1e6, g: 1e9, ki: 2 ** 10, mi: 2 ** 20, gi: 2 ** 30 };
 
 const EXAMPLE = '{ addressPools: [192.0.2.0/28], stateDirectory: /var/lib/kube-ccm }';
 
@@ -23,6 +27,16 @@ const pool = z.string(expected('a CIDR, a range or an address')).transform((text
 });
 
 const asText = z.union([z.string(), z.number()], expected('a single value')).transform(String);
+
+const size = asText.transform((text, context) => {
+  const [, count, unit] = /^(\d+(?:\.\d+)?)\s*([kmg]i?)b?$/.exec(text.trim().toLowerCase()) ?? [];
+  if (unit) return Number(count) * BYTES[unit as keyof typeof BYTES];
+  context.addIssue({ code: 'custom', message: 'is not a size with a unit; write it like 512Mi or 2GB' });
+  return z.NEVER;
+});
+
+/** A container's limit is 0 or huge where there is none. */
+const usableMemory = (): number => Math.min(totalmem(), process.constrainedMemory() || Infinity);
 
 const schema = z.strictObject({
   addressPools: z.preprocess(
@@ -48,10 +62,14 @@ const schema = z.strictObject({
   nodeHealthPort: asText.pipe(annotation.integer({ min: 1, max: 65_535 })).optional(),
   healthCheckInterval: asText.pipe(annotation.duration({ minMs: 100, maxMs: 3_600_000 })).default(2000),
   drainTimeout: asText.pipe(annotation.duration({ maxMs: LONGEST_TIMEOUT_MS })).default(0),
-  maxOldWorkers: asText.pipe(annotation.integer({ min: 1, max: 1000 })).default(4),
+  oldWorkerMemory: size.default(() => usableMemory() / 4),
+  maxOldWorkers: asText
+    .pipe(annotation.integer({ min: 1, max: 1000 }))
+    .transform((count) => Math.min(count, MOST_OLD_WORKERS))
+    .default(MOST_OLD_WORKERS),
 });
 
-/** Durations are in milliseconds. */
+/** Durations are in milliseconds, and sizes in bytes. */
 export type Config = z.output<typeof schema>;
 
 const KEYS = Object.keys(schema.shape);

@@ -1,9 +1,10 @@
 import type { Logger } from '../../../index.js';
 import { bindProblem } from '../addresses/bind-probe.js';
 import type { Balancer, Balancers } from '../config/balancer.js';
-import { listenersOf, readRendered, render, socketOf, type Rendering } from '../config/render.js';
+import { listenersOf, render, socketOf, type Rendering } from '../config/render.js';
 import type { Config } from '../config/settings.js';
 import { assignSlots, withSpares, type Slots } from '../config/slots.js';
+import { readRendered } from '../formats.js';
 import type { Metrics } from '../metrics.js';
 import type { HaproxyProcess, ProcessState } from '../process/haproxy-process.js';
 import { poll } from '../process/poll.js';

@@ -43,6 +43,16 @@ function workersIn(listing = ''): number[] {
     .map(([, pid]) => Number(pid));
 }
 
+function parseStatistics(answer: string): Map<string, ProxyStatistics> {
+  const [columns = [], ...rows] = answer
+    .trim()
+    .split('\n')
+    .map((row) => row.split(',', 20));
+  return new Map(
+    rows.map((row) => [row[0] ?? '', Object.fromEntries(columns.map((name, index) => [name, row[index]]))]),
+  );
+}
+
 function parseServer(line: string): [string, ServerState] {
   const values = line.split(' ');
   const column = (name: keyof typeof SERVER_COLUMNS): string => values[SERVER_COLUMNS[name]] ?? '';
@@ -104,14 +114,17 @@ export class CommandSockets {
   /** By the name of each proxy of that kind. */
   async statistics(kind: keyof typeof PROXY_KINDS): Promise<Map<string, ProxyStatistics>> {
     const answer = await this.askWorker(`show stat -1 ${PROXY_KINDS[kind]} -1`);
-    const [columns = [], ...rows] = answer
-      .trim()
-      .split('\n')
-      .map((row) => row.split(',', 20));
     if (!answer.startsWith('#')) throw new Error(`HAProxy did not list its ${kind}s`);
-    return new Map(
-      rows.map((row) => [row[0] ?? '', Object.fromEntries(columns.map((name, index) => [name, row[index]]))]),
+    return parseStatistics(answer);
+  }
+
+  /** The open connections of any worker, by listener. Empty if it does not answer. */
+  async connectionsOf(worker: number): Promise<Map<string, number>> {
+    const answer = await this.askMaster(`@!${worker} show stat -1 ${PROXY_KINDS.frontend} -1`).catch(
+      () => '',
     );
+    const counts = [...parseStatistics(answer)].map(([name, { scur }]) => [name, Number(scur)] as const);
+    return new Map(counts.filter(([, count]) => count > 0));
   }
 
   /** Those of the named backends, or of all. */

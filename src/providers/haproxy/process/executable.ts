@@ -1,7 +1,8 @@
 import { execFile, spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
-import { errorCode, FILES } from '../state/files.js';
+import { identifyingArguments } from '../formats.js';
+import { errorCode } from '../state/files.js';
 
 /** HAProxy faces the internet, so it gets none of the manager's secrets. Users' PATH often lacks sbin. */
 function environment(): NodeJS.ProcessEnv {
@@ -21,11 +22,6 @@ export async function checkVersion(executable: string): Promise<void> {
   if (Number(major) * 100 + Number(minor) < 206) {
     throw new Error(`${executable} is HAProxy ${major}.${minor}; install 2.6 or later`);
   }
-}
-
-/** A running HAProxy is recognised by these, so they must stay as every release passed them. */
-export function identifyingArguments(configPath: string): string[] {
-  return ['-W', '-db', '-S', `unix@${FILES.masterSocket},mode,600`, '-p', FILES.pid, '-f', configPath];
 }
 
 /** Starts a master that leads a session of its own, and outlives this process. */

@@ -6,6 +6,7 @@ import type { Config } from '../config/settings.js';
 import { FILES, readIfPresent, writeIfChanged } from '../state/files.js';
 import type { CommandSockets, MasterStatus } from './command-sockets.js';
 import { Master } from './master.js';
+import { type Cuts, limitOldWorkers } from './old-workers.js';
 import { poll } from './poll.js';
 import { LOAD_TIMEOUT_MS, RefusedError, reload, reloadBySignal, start } from './transitions.js';
 
@@ -26,6 +27,7 @@ export class HaproxyProcess {
   constructor(
     private readonly config: Config,
     private readonly log: Logger,
+    private readonly onCut: (cuts: Cuts) => void = () => {},
   ) {
     this.master = new Master(config);
     this.sockets = this.master.sockets;
@@ -92,15 +94,9 @@ export class HaproxyProcess {
     return serverCommands(await this.sockets.servers(), rendering).length === 0;
   }
 
-  /** Each old worker holds as much memory as the current one. Gives the number that are left. */
-  async limitOldWorkers(): Promise<number> {
-    const { oldWorkers = [] } = (await this.sockets.masterStatus()) ?? {};
-    const surplus = oldWorkers.slice(0, Math.max(0, oldWorkers.length - this.config.maxOldWorkers));
-    if (surplus.length > 0) {
-      this.log.warn({ pids: surplus }, 'ending the oldest workers and their connections; see maxOldWorkers');
-      await this.master.killWorkers(surplus);
-    }
-    return oldWorkers.length - surplus.length;
+  /** Gives the number that are left. */
+  limitOldWorkers(): Promise<number> {
+    return limitOldWorkers(this.master, this.config, this.log, this.onCut);
   }
 
   async rotateLog(): Promise<void> {

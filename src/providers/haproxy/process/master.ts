@@ -3,6 +3,7 @@ import { mkdtemp, realpath, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Config } from '../config/settings.js';
+import { strayMembers } from '../formats.js';
 import { FILES, writeIfChanged } from '../state/files.js';
 import { CommandSockets } from './command-sockets.js';
 import { spawnMaster } from './executable.js';
@@ -43,9 +44,8 @@ export class Master {
     const status = await this.sockets.masterStatus();
     const answering = masters.find(({ pid }) => pid === status?.pid);
     if (answering) {
-      // Release 0.1.0 could start a second master, and the first then kept its ports.
       this.known = answering;
-      await this.kill(members.filter(({ session }) => session !== answering.pid));
+      await this.kill(strayMembers(members, answering));
     }
     return this.known !== undefined || status !== undefined;
   }

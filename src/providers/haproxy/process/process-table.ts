@@ -1,6 +1,6 @@
 import { readdir, readFile, readlink } from 'node:fs/promises';
+import { identifyingArguments, runDirectoryOf } from '../formats.js';
 import { errorCode } from '../state/files.js';
-import { identifyingArguments } from './executable.js';
 
 /** A pid is used again, but never with the same start time. Both stay the same when a master re-executes itself. */
 export interface ProcessIdentity {
@@ -11,7 +11,6 @@ export interface ProcessIdentity {
 export interface HaproxyMember extends ProcessIdentity {
   /** The pid of its master. */
   readonly session: number;
-  /** The argument of -C. Release 0.1.0 passed none. */
   readonly runDirectory: string | undefined;
 }
 
@@ -41,6 +40,12 @@ export async function isAlive({ pid, startTime }: ProcessIdentity): Promise<bool
   return (await identify(pid))?.startTime === startTime;
 }
 
+/** The bytes that ending it would free. Pages of the program itself are shared, and stay. */
+export async function memoryOf(pid: number): Promise<number> {
+  const rows = (await readOf(pid, 'status')).matchAll(/^(?:RssAnon|VmSwap):\s+(\d+) kB/gm);
+  return [...rows].reduce((sum, [, kilobytes]) => sum + 1024 * Number(kilobytes), 0);
+}
+
 export async function sendSignal(target: ProcessIdentity, signal: NodeJS.Signals): Promise<void> {
   try {
     if (await isAlive(target)) process.kill(target.pid, signal);
@@ -64,7 +69,7 @@ export async function findHaproxy(configPath: string): Promise<HaproxyMember[]> 
     const commandLine = await readOf(pid, 'cmdline');
     if (commandLine === '') blank.add(pid);
     const found = commandLine.includes(mark) && (await sharesOurNetwork(pid)) && (await identify(pid));
-    if (found) members.set(pid, { ...found, runDirectory: /\0-C\0([^\0]+)/.exec(commandLine)?.[1] });
+    if (found) members.set(pid, { ...found, runDirectory: runDirectoryOf(commandLine) });
   }
   // A master shows no command line while it re-executes itself, but its workers point to it.
   for (const { session, runDirectory } of [...members.values()]) {

@@ -1,26 +1,9 @@
 import { copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { z } from 'zod';
 import type { Logger } from '../../../index.js';
-import { balancerSchema, type Balancer, type Balancers } from '../config/balancer.js';
+import type { Balancer, Balancers } from '../config/balancer.js';
+import { parseState, STATE_FORMAT } from '../formats.js';
 import { exists, FILES, readIfPresent, writeIfChanged } from './files.js';
-
-const VERSION = 1;
-
-const versioned = z.object({ version: z.number() });
-const schema = z.object({
-  version: z.literal(VERSION),
-  clusterName: z.string(),
-  balancers: z.array(balancerSchema),
-});
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text.replace(/^\uFEFF/, ''));
-  } catch {
-    return undefined;
-  }
-}
 
 /** The balancers that HAProxy should run, kept so that it can be started before any Service is synced. */
 export class StateFile {
@@ -42,15 +25,7 @@ export class StateFile {
   async read(log: Logger): Promise<Balancers> {
     const text = await readIfPresent(this.path);
     if (text === undefined) return new Map();
-    const json = parseJson(text);
-    const version = versioned.safeParse(json).data?.version ?? VERSION;
-    if (version > VERSION) {
-      throw new Error(
-        `${this.path} has format version ${version}, and this release reads up to ${VERSION}; ` +
-          'upgrade kube-ccm, or delete the file to have it rebuilt from the cluster',
-      );
-    }
-    const state = schema.safeParse(json).data;
+    const state = parseState(this.path, text);
     if (state === undefined) {
       this.damaged = true;
       log.warn(
@@ -69,7 +44,7 @@ export class StateFile {
   }
 
   async write(balancers: Iterable<Balancer>): Promise<void> {
-    const text = `${JSON.stringify({ version: VERSION, clusterName: this.clusterName, balancers: [...balancers] })}\n`;
+    const text = `${JSON.stringify({ version: STATE_FORMAT, clusterName: this.clusterName, balancers: [...balancers] })}\n`;
     // The copy is a courtesy, and must not stand in the way of a sound file.
     if (this.damaged) await copyFile(this.path, `${this.path}.damaged`).catch(() => undefined);
     await writeIfChanged(this.path, text);

@@ -17,6 +17,23 @@ async function startSharing() {
   return { ...stage, shared, sharer, second: await freePort(), third: await freePort() };
 }
 
+describe.skipIf(lacksHaproxy)('HAProxy with other pools', () => {
+  it('keeps serving an address that is in none, says so, and moves it when asked', async () => {
+    const { apply, service, prefix, harness, provider, address, ask, degraded, until } = await startStage();
+    await apply(service());
+    await harness.restart({ provider: provider({ addressPools: [`${prefix}.128/25`] }) });
+    await until(degraded);
+    expect([address(), await ask()]).toEqual([`${prefix}.1`, expect.stringMatching(/^[ab] /)]);
+    expect(degraded()).toMatchObject({
+      reason: 'AddressOutsidePools',
+      message: expect.stringMatching(/addressPools in --cloud-config.*haproxy.kube-ccm\/addresses/),
+    });
+    await apply(service('web', {}, { addresses: `${prefix}.200` }));
+    await until(() => !degraded());
+    expect([address(), await ask()]).toEqual([`${prefix}.200`, expect.stringMatching(/^[ab] /)]);
+  });
+});
+
 describe.skipIf(lacksHaproxy)("HAProxy and other load balancers' annotations", () => {
   it('serves the address that a Service pins, and says what it ignores', async () => {
     const { apply, service, prefix, address, ask, degraded, harness } = await startStage();

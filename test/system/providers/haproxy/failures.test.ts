@@ -1,11 +1,10 @@
-import { spawn } from 'node:child_process';
-import { copyFileSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { createHaproxyProvider } from '../../../../src/providers/haproxy/index.js';
 import { buildRequest, buildService } from '../../../../src/testing/index.js';
 import { lacksHaproxy } from '../../../support/haproxy/prerequisite.js';
-import { knock, listening, node, open, startNodes, startStage } from '../../../support/haproxy/stage.js';
+import { knock, listening, node, open, startStage } from '../../../support/haproxy/stage.js';
 import { signal, stateDirectory } from '../../../support/haproxy/state-directory.js';
 import { lacks } from '../../../support/prerequisite.js';
 import { afterCrash, run, temporaryDirectory, tryRun, waitFor } from '../../../support/processes.js';
@@ -158,20 +157,6 @@ describe.skipIf(lacksHaproxy)('HAProxy through failures', () => {
     expect(harness.condition('web')!.reason).toBe('Invalid');
   });
 
-  it('keeps four old workers at most, and ends the oldest', async () => {
-    const { apply, service, directory, address, port } = await startStage();
-    await apply(service());
-    const held = [];
-    for (let edit = 1; edit <= 8; edit++) {
-      held.push(await open(address(), port));
-      await held.at(-1)!.ask();
-      await apply(service('web', {}, { 'idle-timeout': `${edit + 1}h` }));
-    }
-    await waitFor(() => directory.workers().length === 5);
-    const answers = await Promise.all(held.map(({ ask }) => ask().catch(() => 'cut')));
-    expect(answers).toEqual([...Array(4).fill('cut'), ...Array(4).fill(ANSWER)]);
-  });
-
   it('removes a balancer only on a fresh read that shows it is not needed', async () => {
     const { apply, service, harness, provider, address, port } = await startStage();
     const names = ['live', 'unreadable', 'gone', 'namesake', 'cluster-ip', 'elsewhere'];
@@ -221,76 +206,6 @@ describe.skipIf(lacksHaproxy)('HAProxy through failures', () => {
     await Promise.all(replicas.map(({ close }) => close()));
     expect([await ask(), directory.masters().length]).toEqual([ANSWER, 1]);
     expect(replicas.flatMap(({ log }) => log.lines.map(({ msg }) => msg))).toEqual(['started HAProxy']);
-  });
-});
-
-describe.skipIf(lacksHaproxy)('HAProxy as release 0.1.0 left it', () => {
-  async function released() {
-    await startNodes({ nodePort: 19180, nodeHealthPort: 19256, localHealthPort: 19257 });
-    const directory = stateDirectory();
-    for (const name of ['state.json', 'haproxy.cfg'])
-      copyFileSync(
-        new URL(`../../../fixtures/aa39164/haproxy/${name}.txt`, import.meta.url),
-        directory.file(name),
-      );
-    const flags = '-W -db -S unix@master.sock,mode,600 -p haproxy.pid -f'.split(' ');
-    const env = { PATH: `${process.env.PATH}:/usr/sbin` };
-    async function startMaster() {
-      const { pid } = spawn('haproxy', [...flags, directory.file('haproxy.cfg')], {
-        cwd: directory.path,
-        env,
-        detached: true,
-        stdio: 'ignore',
-      });
-      await waitFor(
-        () => directory.pid() === pid && directory.workers().length === directory.masters().length,
-      );
-      await waitFor(async () => /^[ab] /.test(await knock('127.0.79.1', 19080)));
-      return pid!;
-    }
-    const provider = createHaproxyProvider({
-      addressPools: ['127.0.79.0/28', '::1'],
-      stateDirectory: directory.path,
-      nodeHealthPort: 19256,
-    });
-    onTestFinished(() => provider.close!().finally(directory.remove));
-    return { directory, provider, startMaster };
-  }
-
-  it('is taken over whole, with its open connections', async () => {
-    const { directory, provider, startMaster } = await released();
-    const state = readFileSync(directory.file('state.json'), 'utf8');
-    const master = await startMaster();
-    const held = await open('127.0.79.1', 19080);
-    await held.ask();
-    await provider.initialize!(contextOf());
-    expect([await held.ask(), await knock('127.0.79.1', 19080), directory.masters()]).toEqual([
-      ANSWER,
-      ANSWER,
-      [master],
-    ]);
-    for (const address of ['127.0.79.9', '::1']) expect(await knock(address, 19081)).toContain('PROXY TCP');
-    expect(JSON.parse(readFileSync(directory.file('state.json'), 'utf8'))).toEqual(JSON.parse(state));
-    const { ingress } = await provider.ensureLoadBalancer(
-      buildRequest({ service: buildService({ name: 'new', ports: [19082] }), nodes: [] }),
-    );
-    expect(ingress![0]!.ip).toBe('127.0.79.2');
-  });
-
-  it('loses the first of two masters', async () => {
-    const { directory, provider, startMaster } = await released();
-    const [, second] = [await startMaster(), await startMaster()];
-    await provider.initialize!(contextOf());
-    expect([directory.masters(), await knock('127.0.79.1', 19080)]).toEqual([[second], ANSWER]);
-  });
-
-  it('is replaced if its sockets are gone', async () => {
-    const { directory, provider, startMaster } = await released();
-    const first = await startMaster();
-    for (const name of ['master.sock', 'admin.sock']) rmSync(directory.file(name));
-    await provider.initialize!(contextOf());
-    expect([directory.masters(), await knock('127.0.79.1', 19080)]).toEqual([[directory.pid()], ANSWER]);
-    expect(directory.pid()).not.toBe(first);
   });
 });
 

@@ -117,6 +117,15 @@ describe.skipIf(lacksHaproxy)('HAProxy and its nodes', () => {
     expect(readFileSync(directory.file('haproxy.cfg'), 'utf8')).not.toContain('never');
   });
 
+  it('refuses a Service without node ports, and names the field', async () => {
+    const { apply, service, port, harness } = await startStage();
+    await apply(service('web', { allocateLoadBalancerNodePorts: false, ports: [{ port }] }));
+    expect(harness.condition('web')).toMatchObject({
+      reason: 'Invalid',
+      message: expect.stringContaining('set spec.allocateLoadBalancerNodePorts to true'),
+    });
+  });
+
   it('fails open when every node fails its check, with or without a manager, and says so', async () => {
     const { apply, service, harness, unhealthy, answeringNodes, degraded, until, restart, directory } =
       await startStage();

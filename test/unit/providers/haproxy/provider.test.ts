@@ -31,12 +31,20 @@ it('reads the file as people type it', () => {
 });
 
 it.each([
+  ['512Mi', 2 ** 29],
+  ['1.5 gb', 1.5e9],
+])('reads the size %s', (size, bytes) => {
+  expect(parseConfigText(file('[192.0.2.0/28]', `oldWorkerMemory: ${size}`)).oldWorkerMemory).toBe(bytes);
+});
+
+it.each([
   ['', 'must name a YAML file'],
   [file('[192.0.2.1/28]'), 'write 192.0.2.0/28, or a range'],
   [file('[192.0.2.9-192.0.2.1]'), 'ends before it starts'],
   [file('[0.0.0.0]'), 'wildcard'],
   [file('[192.0.2.0/28]', 'drainTimeot: 1h'), 'unknown key drainTimeot'],
   [file('[192.0.2.0/28', 'token: s3cret'), 'is not valid YAML'],
+  [file('[192.0.2.0/28]', 'oldWorkerMemory: 512'), 'oldWorkerMemory is not a size with a unit'],
   [file('[192.0.2.0/28]', 'maxOldWorkers: 0'), 'maxOldWorkers is not a whole number from 1'],
 ])('refuses a bad file, case %#', (text, complaint) => {
   expect(() => parseConfigText(text)).toThrow(complaint);
