@@ -135,7 +135,7 @@ describe.skipIf(hasNoControlPlane)('installed outside the checkout', { timeout: 
     const cwd = await packedProject();
     const tests = ['provider', 'harness', 'control-plane'].map((name) => `out/${name}.test.js`);
     expect(await run(process.execPath, ['--test', '--test-reporter=tap', ...tests], { cwd })).toMatch(
-      /# pass 30\n# fail 0/,
+      /# pass 32\n# fail 0/,
     );
     await expectMainJob(join(cwd, 'out/main.js'));
     await expectMainJob(join(cwd, 'out/tcp-proxy/main.js'));
@@ -149,6 +149,16 @@ describe.skipIf(hasNoControlPlane)('installed outside the checkout', { timeout: 
       code: 1,
       output: expect.stringMatching(/^kube-ccm: .*npm install @aws-sdk\/client-ec2 .*\n$/),
     });
+  });
+
+  it('runs the tutorial under Jest, by the command in the docs', async () => {
+    const [command] = /^NODE_OPTIONS=.* jest.*/m.exec(readPage('docs/testing.md'))!;
+    const files = codeBlocks()
+      .filter(([name]) => ['provider.ts', 'provider.test.ts', 'harness.test.ts'].includes(name))
+      .map(([name, code]): [string, string] => [name, code.replace("'node:test'", "'@jest/globals'")]);
+    const cwd = await project('jest', [archive, 'zod', 'jest@30'], files);
+    const result = await tryRun('sh', ['-c', command.replace('dist', 'out')], { cwd, timeoutMs: TIMEOUT_MS });
+    expect(result).toMatchObject({ code: 0, output: expect.stringContaining('31 passed, 31 total') });
   });
 
   // Here for the API server, which is the judge of what kubectl's syntax means.
