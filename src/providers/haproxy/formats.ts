@@ -6,7 +6,6 @@
 import { z } from 'zod';
 import { balancerSchema } from './config/balancer.js';
 import type { Slots } from './config/slots.js';
-import type { HaproxyMember } from './process/process-table.js';
 import { FILES } from './state/files.js';
 
 export const STATE_FORMAT = 1;
@@ -59,6 +58,9 @@ export function runDirectoryOf(commandLine: string): string | undefined {
 }
 
 /** In format 1, an earlier master and its workers may hold the ports beside the master that answers. */
-export function strayMembers(members: readonly HaproxyMember[], master: HaproxyMember): HaproxyMember[] {
-  return members.filter(({ session }) => session !== master.pid);
+export function strayMembers<Member extends { session: number }>(
+  members: readonly Member[],
+  masterPid: number,
+): Member[] {
+  return members.filter(({ session }) => session !== masterPid);
 }

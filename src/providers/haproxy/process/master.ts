@@ -45,7 +45,7 @@ export class Master {
     const answering = masters.find(({ pid }) => pid === status?.pid);
     if (answering) {
       this.known = answering;
-      await this.kill(strayMembers(members, answering));
+      await this.kill(strayMembers(members, answering.pid));
     }
     return this.known !== undefined || status !== undefined;
   }

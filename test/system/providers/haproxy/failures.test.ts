@@ -1,8 +1,7 @@
 import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { createHaproxyProvider } from '../../../../src/providers/haproxy/index.js';
-import { buildRequest, buildService } from '../../../../src/testing/index.js';
+import { buildRequest } from '../../../../src/testing/index.js';
 import { lacksHaproxy } from '../../../support/haproxy/prerequisite.js';
 import { knock, listening, node, open, startStage } from '../../../support/haproxy/stage.js';
 import { signal, stateDirectory } from '../../../support/haproxy/state-directory.js';
