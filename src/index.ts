@@ -24,6 +24,13 @@ export type {
   ServiceFeature,
   ServiceRequest,
 } from './contract/contract.js';
+export {
+  type ClusterObject,
+  type ControllerDefinition,
+  defineController,
+  type PreviewRequest,
+  type ReconcileRequest,
+} from './contract/controller.js';
 export { credentialFile } from './contract/credential-file.js';
 export { ImplementedElsewhereError, InvalidServiceError, RetryAfterError } from './contract/errors.js';
 export { canonicalIP, defaultLoadBalancerName, healthCheck, nodeAddress } from './contract/helpers.js';

@@ -148,7 +148,7 @@ tests:
               summary: Pods on some Nodes cannot be reached. The Event FailedToCreateRoute or the log gives the cause.
   - interval: 1m
     input_series:
-      - series: kube_ccm_provider_call_duration_seconds_count{job="kube-ccm",operation="listRoutes",result="error"}
+      - series: kube_ccm_provider_call_duration_seconds_count{job="kube-ccm",operation="list_routes",result="error"}
         values: 0 1x20 1+0.2x35
     alert_rule_test:
       - { alertname: KubeCcmRouteCallsFailing, eval_time: 22m, exp_alerts: [] }
@@ -186,17 +186,17 @@ tests:
               summary: The cloud cannot find the machines of Ready Nodes. Check its account and region, or label them kube-ccm/unmanaged.
   - interval: 1m
     input_series:
-      - series: kube_ccm_nodes_held{job="kube-ccm",cause="cloud_blind"}
+      - series: kube_ccm_holds{job="kube-ccm",controller="node-route-controller",cause="cloud_blind"}
         values: 2x6 0x8 1x30
     alert_rule_test:
-      - { alertname: KubeCcmNodesHeld, eval_time: 6m, exp_alerts: [] }
-      - { alertname: KubeCcmNodesHeld, eval_time: 20m, exp_alerts: [] }
-      - alertname: KubeCcmNodesHeld
+      - { alertname: KubeCcmHolds, eval_time: 6m, exp_alerts: [] }
+      - { alertname: KubeCcmHolds, eval_time: 20m, exp_alerts: [] }
+      - alertname: KubeCcmHolds
         eval_time: 40m
         exp_alerts:
-          - exp_labels: { severity: warning, cause: cloud_blind }
+          - exp_labels: { severity: warning, controller: node-route-controller, cause: cloud_blind }
             exp_annotations:
-              summary: Some Nodes that are not Ready can be neither deleted nor tainted. Their Events give the cause.
+              summary: A controller leaves something as it is, for want of evidence. Events, the log and --dry-run name the way out.
   - interval: 1m
     input_series:
       - series: kube_ccm_nodes_held{job="kube-ccm",cause="rate_limit"}

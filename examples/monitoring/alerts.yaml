@@ -75,7 +75,7 @@ groups:
         annotations:
           summary: Pods on some Nodes cannot be reached. The Event FailedToCreateRoute or the log gives the cause.
       - alert: KubeCcmRouteCallsFailing
-        expr: sum(rate(kube_ccm_provider_call_duration_seconds_count{job="kube-ccm", operation=~"listRoutes|deleteRoute", result="error"}[10m])) > 0
+        expr: sum(rate(kube_ccm_provider_call_duration_seconds_count{job="kube-ccm", operation=~"list_routes|delete_route", result="error"}[10m])) > 0
         for: 20m
         labels: { severity: warning }
         annotations:
@@ -92,12 +92,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The cloud cannot find the machines of Ready Nodes. Check its account and region, or label them kube-ccm/unmanaged.
-      - alert: KubeCcmNodesHeld
-        expr: max by (cause) (kube_ccm_nodes_held{job="kube-ccm"}) > 0
+      - alert: KubeCcmHolds
+        expr: max by (controller, cause) (kube_ccm_holds{job="kube-ccm"}) > 0
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: Some Nodes that are not Ready can be neither deleted nor tainted. Their Events give the cause.
+          summary: A controller leaves something as it is, for want of evidence. Events, the log and --dry-run name the way out.
       - alert: KubeCcmNodeDeletionsLimited
         expr: max(kube_ccm_nodes_held{job="kube-ccm", cause="rate_limit"}) > 0 and sum(increase(kube_ccm_node_deletions_total{job="kube-ccm", evidence="not-found"}[10m])) > 0
         labels: { severity: critical }

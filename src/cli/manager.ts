@@ -1,7 +1,7 @@
 import { register, Registry } from 'prom-client';
-import { assembleManager, BUILT_IN, controllersFor } from '../controllers/assemble.js';
+import { assembleManager, candidatesFor } from '../controllers/assemble.js';
 import { checkCloud } from '../controllers/check-cloud.js';
-import { ROUTE_CONTROLLER } from '../controllers/names.js';
+import { CLOUD_PARTS, ROUTE_CONTROLLER } from '../controllers/names.js';
 import { parseSettings } from '../controllers/settings.js';
 import type { Cloud } from '../contract/cloud.js';
 import type { Logger } from '../contract/contract.js';
@@ -11,8 +11,9 @@ import type { CommandLine } from './flags/command-line.js';
 import { connect } from './connections.js';
 import { DEFAULT_MIGRATION, type MigrationConfig, parseMigrationConfig } from './migration-config.js';
 import type { CloudManagerOptions, ManagerContext, Program } from './options.js';
-import { isSelected, placeControllers, type Placement } from './placement.js';
+import { isSelected, placeControllers } from './placement.js';
 import { startServing } from './serving/server.js';
+import { flushed } from './process.js';
 import { readFlagFile, UsageError } from './usage-error.js';
 
 export interface ManagerSetup extends CommandLine {
@@ -44,9 +45,9 @@ async function migrationConfig({ flags, lease }: CommandLine): Promise<Migration
 }
 
 function skippedControllers(cloud: Cloud, selection: readonly string[]): string[] {
-  return BUILT_IN.filter(
-    ({ name, parts }) => isSelected(name, selection) && !parts.some((part) => cloud[part]),
-  ).map(({ name, parts }) => `${name} does not run: the cloud has no ${parts[0]}`);
+  return Object.entries(CLOUD_PARTS)
+    .filter(([name, parts]) => isSelected({ name }, selection) && !parts.some((part) => cloud[part]))
+    .map(([name, parts]) => `${name} does not run: the cloud has no ${parts[0]}`);
 }
 
 function strayMetrics(registry: Registry): string[] {
@@ -70,10 +71,6 @@ export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
     nodePredicates: setup.settings.nodePredicates.concat(nodePredicates),
   });
   const migration = await migrationConfig(setup);
-  const place = (builtIn?: string[]): Placement =>
-    placeControllers(Object.keys(controllers), flags.controllers, migration, builtIn);
-  // A mistyped name should show before the cloud is made.
-  place();
   const cloudConfig = flags['cloud-config']
     ? await readFlagFile('cloud-config', flags['cloud-config'], String)
     : undefined;
@@ -89,7 +86,11 @@ export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
   const cloud = checkCloud(
     await setup.createCloud(contextWith({ clusterName: settings.clusterName, dryRun: flags['dry-run'] })),
   );
-  const { running, warnings } = place(controllersFor(cloud, settings).map(({ name }) => name));
+  const candidates = [
+    ...candidatesFor(cloud, settings),
+    ...Object.keys(controllers).map((name) => ({ name })),
+  ];
+  const { running, warnings } = placeControllers(candidates, flags.controllers, migration);
   if (running.has(ROUTE_CONTROLLER) && settings.clusterCIDRs.length === 0) {
     throw new UsageError(
       'the route controller needs --cluster-cidr, such as 10.244.0.0/16; to run without it, give --configure-cloud-routes=false',
@@ -111,13 +112,17 @@ export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
       throw new UsageError(`--dry-run: ${describeError(error)}`);
     });
     if (sections.length === 0)
-      throw new UsageError('--dry-run: with these flags, no built-in controller runs here');
+      throw new UsageError('--dry-run: with these flags, no controller that has a preview runs here');
     const data = Object.fromEntries(sections.flatMap((section) => Object.entries(section.data)));
     process.stdout.write(
       flags.output === 'json'
         ? `${JSON.stringify(data, null, 2)}\n`
         : sections.map(({ text }) => text).join('\n'),
     );
+    if (sections.some(({ isIncomplete }) => isIncomplete)) {
+      await flushed(process.stdout);
+      throw new UsageError('--dry-run: the report is incomplete, because a call failed');
+    }
   }
 
   async function run(stop: AbortController): Promise<void> {

@@ -1,10 +1,13 @@
 import type { LeaseRole } from '../kernel/leases.js';
 import { nearestName, quote } from '../contract/text.js';
-import { canonicalName, GO_CONTROLLER_NAMES, SERVICE_CONTROLLER } from '../controllers/names.js';
+import type { Candidate } from '../controllers/assemble.js';
+import { canonicalName, GO_CONTROLLER_NAMES } from '../controllers/names.js';
 import type { MigrationConfig } from './migration-config.js';
 import { UsageError } from './usage-error.js';
 
 const COMPONENT = 'cloud-controller-manager';
+
+type Named = Omit<Candidate, 'build'>;
 
 export interface Placement {
   /** The controllers that run, by the names they were registered with, and the Lease that each runs under. */
@@ -23,10 +26,10 @@ function checkRegistered(names: readonly string[]): void {
   }
 }
 
-/** As in Go, the first mention of a controller decides, and a star covers those that are not mentioned. */
-export function isSelected(name: string, selection: readonly string[]): boolean {
+/** As in Go, the first mention of a controller decides, and a star covers the others that are on by default. */
+export function isSelected({ name, offByDefault }: Named, selection: readonly string[]): boolean {
   const mention = selection.find((item) => canonicalName(item.replace(/^-/, '')) === canonicalName(name));
-  return mention === undefined ? selection.includes('*') : !mention.startsWith('-');
+  return mention === undefined ? selection.includes('*') && !offByDefault : !mention.startsWith('-');
 }
 
 function checkSelection(selection: readonly string[], registered: readonly string[]): string[] {
@@ -49,19 +52,18 @@ function checkSelection(selection: readonly string[], registered: readonly strin
 
 /** Decides from --controllers and the migration rules (KEP-2436) what runs, and under which Lease. */
 export function placeControllers(
-  authorControllers: readonly string[],
+  candidates: readonly Named[],
   selection: readonly string[],
   migration: MigrationConfig | undefined,
-  builtIn: readonly string[] = [SERVICE_CONTROLLER],
 ): Placement {
-  const registered = [...builtIn, ...authorControllers];
+  const registered = candidates.map(({ name }) => name);
   checkRegistered(registered);
   const warnings = checkSelection(selection, registered);
   const leaders = migration?.controllerLeaders ?? [];
   const isOurs = (component: string): boolean => component === '*' || component === COMPONENT;
 
   const running = new Map<string, LeaseRole>();
-  for (const name of registered.filter((candidate) => isSelected(candidate, selection))) {
+  for (const { name } of candidates.filter((candidate) => isSelected(candidate, selection))) {
     const component = leaders.find((leader) => canonicalName(leader.name) === canonicalName(name))?.component;
     if (component === undefined) running.set(name, 'main');
     else if (isOurs(component)) running.set(name, 'migration');

@@ -1,4 +1,5 @@
 import type { CloudProvider, Context } from './contract.js';
+import type { ControllerDefinition } from './controller.js';
 
 /** All that a manager asks of one cloud. Each part has one role, and each may be left out. */
 export interface Cloud {
@@ -6,6 +7,8 @@ export interface Cloud {
   readonly inventory?: Inventory;
   readonly instances?: Instances;
   readonly routes?: Routes;
+  /** Controllers of your own, from `defineController`, by the name that --controllers and a migration file use. */
+  readonly controllers?: Readonly<Record<string, ControllerDefinition>>;
   /** Called after every controller has stopped. `loadBalancers` keeps its own initialize and close. */
   close?(): Promise<void>;
 }
@@ -44,6 +47,8 @@ export interface Instances {
   describe(request: DescribeRequest): Promise<ReadonlyMap<string, Instance | Error>>;
   /** The most Nodes in one call. Default 100. */
   readonly batchSize?: number;
+  /** Whether providerIDs that differ only in letter case name one machine. Default false. */
+  readonly ignoresCase?: boolean;
   /** The Node annotations that the cloud reads. */
   readonly nodeAnnotations?: readonly string[];
 }

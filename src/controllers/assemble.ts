@@ -1,83 +1,75 @@
+import type { Cloud } from '../contract/cloud.js';
 import type { Controller, Kernel } from '../kernel/controller.js';
 import type { LeaseRole } from '../kernel/leases.js';
 import { Manager, type ManagerParts } from '../kernel/manager.js';
-import type { CloudPart } from '../kernel/leader-context.js';
-import type { Cloud } from '../contract/cloud.js';
 import { checkCloud } from './check-cloud.js';
+import { CustomController } from './custom/controller.js';
+import { type NodeCaches, nodeCaches } from './instances/node-caches.js';
 import { NODE_CONTROLLER, NODE_LIFECYCLE_CONTROLLER, ROUTE_CONTROLLER, SERVICE_CONTROLLER } from './names.js';
 import { NodeLifecycleController } from './node-lifecycle/controller.js';
 import { NodeController } from './node/controller.js';
-import { RouteController } from './route/controller.js';
 import { OrphanController } from './orphans/controller.js';
+import { RouteController } from './route/controller.js';
 import { LoadBalancerController } from './service/controller.js';
 import type { Settings } from './settings.js';
 
-interface BuiltIn {
-  /** As in Go. */
+/** What --controllers and a migration file can name. */
+export interface Candidate {
   readonly name: string;
-  /** It runs if the cloud has one of these parts. */
-  readonly parts: readonly CloudPart[];
-  /** False if a setting switches it off. */
-  isOn?(settings: Settings): boolean;
-  build(cloud: Cloud, settings: Settings, kernel: Kernel): Controller[];
+  readonly offByDefault?: boolean | undefined;
+  build(kernel: Kernel, caches: () => NodeCaches): Controller[];
 }
-
-export const BUILT_IN: readonly BuiltIn[] = [
-  {
-    name: SERVICE_CONTROLLER,
-    parts: ['loadBalancers', 'inventory'],
-    build({ loadBalancers, inventory }, settings, kernel) {
-      const services = loadBalancers && new LoadBalancerController(loadBalancers, settings, kernel);
-      const orphans = inventory && new OrphanController(inventory, services, settings, kernel);
-      return [services, orphans].filter((controller) => controller !== undefined);
-    },
-  },
-  {
-    name: NODE_CONTROLLER,
-    parts: ['instances'],
-    build: ({ instances }, settings, kernel) =>
-      instances ? [new NodeController(instances, settings, kernel)] : [],
-  },
-  {
-    name: NODE_LIFECYCLE_CONTROLLER,
-    parts: ['instances'],
-    build: ({ instances }, settings, kernel) =>
-      instances ? [new NodeLifecycleController(instances, settings, kernel)] : [],
-  },
-  {
-    name: ROUTE_CONTROLLER,
-    parts: ['routes'],
-    isOn: ({ configureCloudRoutes }) => configureCloudRoutes,
-    build: ({ routes, instances }, settings, kernel) =>
-      routes ? [new RouteController({ routes, instances }, settings, kernel)] : [],
-  },
-];
 
 export interface Assembly extends Omit<ManagerParts, 'close'> {
   readonly cloud: Cloud;
   readonly settings: Settings;
-  /** The controllers to run, each with its Lease. Default: all that the cloud allows, under the main Lease. */
+  /** The controllers to run, each with its Lease. Default: all that are on by default, under the main Lease. */
   readonly roles?: ReadonlyMap<string, LeaseRole>;
 }
 
 const DEFAULT_LEASE = { namespace: 'kube-system', name: 'cloud-controller-manager' };
 
-/** The built-in controllers that this cloud and these settings allow. */
-export function controllersFor(cloud: Cloud, settings: Settings): BuiltIn[] {
-  return BUILT_IN.filter(
-    (builtIn) => builtIn.parts.some((part) => cloud[part]) && (builtIn.isOn?.(settings) ?? true),
-  );
+/** The controllers that this cloud and these settings allow. The built-in ones have Go's names. */
+export function candidatesFor(cloud: Cloud, settings: Settings): Candidate[] {
+  const { loadBalancers, inventory, instances, routes, controllers = {} } = cloud;
+  const candidates: Candidate[] = [];
+  const add = (name: string, build: Candidate['build'], offByDefault?: boolean): void =>
+    void candidates.push({ name, build, offByDefault });
+  if (loadBalancers ?? inventory) {
+    add(SERVICE_CONTROLLER, (kernel) => {
+      const services = loadBalancers && new LoadBalancerController(loadBalancers, settings, kernel);
+      const orphans = inventory && new OrphanController(inventory, services, settings, kernel);
+      return [services, orphans].filter((controller) => controller !== undefined);
+    });
+  }
+  if (instances) {
+    add(NODE_CONTROLLER, (kernel, caches) => [new NodeController(instances, caches(), settings, kernel)]);
+    add(NODE_LIFECYCLE_CONTROLLER, (kernel, caches) => [
+      new NodeLifecycleController(instances, caches(), settings, kernel),
+    ]);
+  }
+  if (routes && settings.configureCloudRoutes)
+    add(ROUTE_CONTROLLER, (kernel, caches) => [
+      new RouteController({ routes, instances }, caches(), settings, kernel),
+    ]);
+  for (const [name, definition] of Object.entries(controllers))
+    add(name, (kernel) => [new CustomController(name, definition, kernel)], definition.offByDefault);
+  return candidates;
 }
 
 /** The manager that the command line, the harness and the embedding classes all wrap. */
 export function assembleManager(assembly: Assembly): Manager {
   const { cloud, roles, ...parts } = assembly;
   const { settings, lease, log } = parts;
-  const chosen = controllersFor(checkCloud(cloud), settings).filter(({ name }) => roles?.has(name) ?? true);
+  const chosen = candidatesFor(checkCloud(cloud), settings).filter(
+    ({ name, offByDefault }) => roles?.has(name) ?? !offByDefault,
+  );
   const manager = new Manager({ ...parts, close: () => cloud.close?.() });
-  for (const builtIn of chosen) {
-    for (const controller of builtIn.build(cloud, settings, manager.kernel))
-      manager.add(controller, roles?.get(builtIn.name));
+  const { kernel } = manager;
+  let caches: NodeCaches | undefined;
+  for (const candidate of chosen) {
+    for (const controller of candidate.build(kernel, () => (caches ??= nodeCaches(kernel, cloud.instances))))
+      manager.add(controller, roles?.get(candidate.name));
   }
   const servesOnlyClasses =
     !settings.claimUnclassed && chosen.map(({ name }) => name).join() === SERVICE_CONTROLLER;

@@ -3,12 +3,15 @@ export const NODE_CONTROLLER = 'cloud-node-controller';
 export const NODE_LIFECYCLE_CONTROLLER = 'cloud-node-lifecycle-controller';
 export const ROUTE_CONTROLLER = 'node-route-controller';
 
-export const CLOUD_CONTROLLERS = [
-  SERVICE_CONTROLLER,
-  NODE_CONTROLLER,
-  NODE_LIFECYCLE_CONTROLLER,
-  ROUTE_CONTROLLER,
-];
+/** Each runs if the cloud has one of these parts. */
+export const CLOUD_PARTS = {
+  [SERVICE_CONTROLLER]: ['loadBalancers', 'inventory'],
+  [NODE_CONTROLLER]: ['instances'],
+  [NODE_LIFECYCLE_CONTROLLER]: ['instances'],
+  [ROUTE_CONTROLLER]: ['routes'],
+} as const;
+
+export const CLOUD_CONTROLLERS = Object.keys(CLOUD_PARTS);
 
 /** Go's controllers by their present names, each with the other names that flags and files use for it. */
 const GO_CONTROLLERS: Readonly<Record<string, readonly string[]>> = {

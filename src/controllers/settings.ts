@@ -144,7 +144,7 @@ export const CLOUD_SETTINGS = {
   routeReconciliationPeriodMs: {
     flag: 'route-reconciliation-period',
     type: period,
-    default: '5m',
+    default: '1m',
     help: "How often the cloud's routes are listed, to mend drift. A Node's changes are followed at once.",
   },
   orphanPolicy: {

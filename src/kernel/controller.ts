@@ -1,10 +1,11 @@
-import type { KubeApi, KubeObject } from '../kube/api.js';
-import type { InformerOptions, Watch } from '../kube/informer.js';
-import type { NodeWatch } from '../kube/node-watch.js';
 import type { Logger } from '../contract/contract.js';
+import type { KubeApi, KubeObject } from '../kube/api.js';
+import type { Watch } from '../kube/informer.js';
 import type { Clock } from '../util/clock.js';
-import type { Metrics } from './metrics.js';
 import type { LeaderContext } from './leader-context.js';
+import type { Metrics } from './metrics.js';
+import type { DryRunSection } from './preview.js';
+import type { Subscription } from './watches.js';
 
 /** What a manager gives each controller that it builds. */
 export interface Kernel {
@@ -14,17 +15,10 @@ export interface Kernel {
   readonly clock: Clock;
   readonly random: () => number;
   readonly metrics: Metrics;
-  readonly nodes: NodeWatch;
-  watch<Item extends KubeObject>(
-    options: Pick<InformerOptions<Item>, 'resource' | 'cache' | 'query' | 'isOptional'>,
-  ): Watch;
-}
-
-/** One controller's part of what `--dry-run` prints. */
-export interface DryRunSection {
-  /** Its keys join those of the other sections in the JSON output. */
-  readonly data: Readonly<Record<string, unknown>>;
-  readonly text: string;
+  /** Call it in the controller's constructor. Those who ask for the same collection share one watch. */
+  watch<Item extends KubeObject>(subscription: Subscription<Item>): Watch;
+  /** Lists a collection once and afresh, apart from any watch. Throws unless the list is whole. */
+  list<Item extends KubeObject>(subscription: Subscription<Item>, signal: AbortSignal): Promise<void>;
 }
 
 /** What a manager needs to know of a controller. */

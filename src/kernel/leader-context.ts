@@ -1,22 +1,23 @@
 import { setMaxListeners } from 'node:events';
 import type { KubeApi } from '../kube/api.js';
 import { EventRecorder } from '../kube/events.js';
-import type { Cloud } from '../contract/cloud.js';
 import type { Context, Logger } from '../contract/contract.js';
-import { type Clock, finishesWithin, untilAborted, whenAborted } from '../util/clock.js';
+import { type Clock, finishesWithin, sleep, untilAborted, whenAborted } from '../util/clock.js';
 import { CloudCalls } from '../util/cloud-calls.js';
 import type { Term } from '../util/leadership.js';
 import type { Throttle } from '../util/throttle.js';
 import type { ManagerMetrics } from './manager-metrics.js';
+import { ReconcileQueue, type ReconcileQueueOptions } from './reconcile-queue.js';
+import { Reporter } from './reporter.js';
 import { SyncQueue, type SyncQueueOptions } from './sync-queue.js';
-
-export type CloudPart = Exclude<keyof Cloud, 'close'>;
 
 /** The settings that hold for every controller. */
 export interface ManagerSettings {
   readonly clusterName: string;
   readonly callTimeoutMs: number;
   readonly drainTimeoutMs: number;
+  readonly minBackoffMs: number;
+  readonly maxBackoffMs: number;
 }
 
 export interface LeaderOptions {
@@ -24,11 +25,13 @@ export interface LeaderOptions {
   readonly stop: AbortSignal;
   /** Under the identity that this controller writes with. */
   readonly api: Pick<KubeApi, 'request'>;
+  /** Of the controller. */
+  readonly name: string;
   readonly eventSource: string;
   readonly settings: ManagerSettings;
   readonly metrics: ManagerMetrics;
-  /** Shared by all controllers that call that part. */
-  readonly throttleOf: (part: CloudPart) => Throttle;
+  /** Shared by all controllers that call that part of the cloud. */
+  readonly throttleOf: (part: string) => Throttle;
   /** Resolves when all of the controller's caches are proved current. */
   readonly cachesCurrent: Promise<unknown>;
   readonly clock: Clock;
@@ -50,12 +53,15 @@ export class LeaderContext {
   /** Aborts when the Lease is lost, or the controller has returned. */
   readonly over: AbortSignal;
   readonly events: EventRecorder;
+  readonly reporter: Reporter;
+  readonly settings: ManagerSettings;
   /** For writes. Each is sent only while the Lease is held. */
   readonly api: Pick<KubeApi, 'request'>;
   private readonly ended = new AbortController();
   private readonly writesCut = new AbortController();
   private readonly queues: SyncQueue[] = [];
-  private readonly callsByPart = new Map<CloudPart, CloudCalls>();
+  private readonly otherWork: (() => string[])[] = [];
+  private readonly callsByPart = new Map<string, CloudCalls>();
   private interruption: Error | undefined;
 
   constructor(private readonly options: LeaderOptions) {
@@ -71,6 +77,16 @@ export class LeaderContext {
     this.api = { request: (request) => api.request({ ...request, signal, beforeSend }) };
     const onDrop = (): void => metrics.droppedEvents.inc();
     this.events = new EventRecorder({ api: this.api, component, clock, log, signal, onDrop });
+    const { events, stopping } = this;
+    this.reporter = new Reporter({
+      controller: options.name,
+      events,
+      holds: metrics.holds,
+      clock,
+      log,
+      stopping,
+    });
+    this.settings = options.settings;
     whenAborted(this.over, () => this.interrupt(this.over.reason as Error));
   }
 
@@ -94,11 +110,11 @@ export class LeaderContext {
     return this.options.cachesCurrent;
   }
 
-  throttle(part: CloudPart): Throttle {
+  throttle(part: string): Throttle {
     return this.options.throttleOf(part);
   }
 
-  calls(part: CloudPart): CloudCalls {
+  calls(part: string): CloudCalls {
     const { term, settings, clock, metrics, log } = this.options;
     const calls =
       this.callsByPart.get(part) ??
@@ -122,6 +138,22 @@ export class LeaderContext {
     return queue;
   }
 
+  reconcileQueue(options: ReconcileQueueOptions): ReconcileQueue {
+    return new ReconcileQueue(options, this.options.clock, (inner) => this.queue(inner));
+  }
+
+  /** Calls `pass` now and after each period, until the controller stops. */
+  every(periodMs: number, pass: () => void): void {
+    if (this.stopping.aborted) return;
+    pass();
+    void sleep(this.options.clock, periodMs, this.stopping).then(() => this.every(periodMs, pass));
+  }
+
+  /** Counts work outside the queues in `busyWith`. */
+  track(busyWith: () => string[]): void {
+    this.otherWork.push(busyWith);
+  }
+
   /** Waits for the stop, and then for the work that is running. Calls that take too long are told to abort. */
   async drainOnStop(): Promise<void> {
     const { settings, clock, log } = this.options;
@@ -140,6 +172,7 @@ export class LeaderContext {
   busyWith(): string[] {
     return [
       ...this.queues.flatMap((queue) => queue.busyWith()),
+      ...this.otherWork.flatMap((busyWith) => busyWith()),
       ...(this.events.backlog > 0 ? ['sending Events'] : []),
     ];
   }

@@ -19,6 +19,7 @@ export interface ManagerMetrics {
   readonly droppedEvents: Counter;
   readonly leading: Gauge;
   readonly running: Gauge;
+  readonly holds: Gauge;
 }
 
 export function managerMetrics(metrics: Metrics): ManagerMetrics {
@@ -40,6 +41,11 @@ export function managerMetrics(metrics: Metrics): ManagerMetrics {
       'name',
       'manager',
     ]),
+    holds: metrics.gauge(
+      'kube_ccm_holds',
+      'Things that a controller leaves as they are, for want of evidence.',
+      ['controller', 'cause'],
+    ),
     calls: {
       overdue: (change) => overdueCalls.inc(change),
       ended: (operation, outcome, ms) =>

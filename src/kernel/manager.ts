@@ -2,17 +2,18 @@ import type { KubeApi } from '../kube/api.js';
 import { Informer, type InformerOptions, type Watch } from '../kube/informer.js';
 import { LeaseElection, newIdentity } from '../kube/lease/election.js';
 import type { LeaseSettings } from '../kube/lease/settings.js';
-import { NodeWatch } from '../kube/node-watch.js';
 import type { Logger } from '../contract/contract.js';
 import { type Clock, finishesWithin, systemClock, untilAborted } from '../util/clock.js';
 import { describeError } from '../util/error-text.js';
 import { type Leadership, soleLeader, soleTerm, type Term } from '../util/leadership.js';
 import { Throttle } from '../util/throttle.js';
-import type { Controller, DryRunSection, Kernel } from './controller.js';
+import type { Controller, Kernel } from './controller.js';
 import { type Elections, holdLeases, type LeaseRole } from './leases.js';
 import { type ManagerMetrics, managerMetrics } from './manager-metrics.js';
 import { metricsIn, type RegistryLike } from './metrics.js';
-import { type CloudPart, type ManagerSettings, LeaderContext, type LeaderOptions } from './leader-context.js';
+import { type ManagerSettings, LeaderContext, type LeaderOptions } from './leader-context.js';
+import { type DryRunSection, failedSection } from './preview.js';
+import { Watches } from './watches.js';
 
 export interface ManagerParts {
   readonly api: KubeApi;
@@ -53,7 +54,7 @@ export class Manager {
   private readonly metrics: ManagerMetrics;
   private readonly roles = new Map<Controller, LeaseRole>();
   private readonly leaders = new Map<Controller, LeaderContext>();
-  private readonly throttles = new Map<CloudPart, Throttle>();
+  private readonly throttles = new Map<string, Throttle>();
   private elections: Elections | undefined;
 
   constructor(private readonly parts: ManagerParts) {
@@ -62,12 +63,16 @@ export class Manager {
     this.metrics = managerMetrics(metrics);
     const onRestart: InformerOptions<never>['onRestart'] = (resource, reason) =>
       this.metrics.watchRestarts.inc({ resource, reason });
-    const shared = { api, log, clock, random };
+    const connection = { api, log, clock, random, onRestart };
+    const watches = new Watches(connection);
     this.kernel = {
-      ...shared,
+      api,
+      log,
+      clock,
+      random,
       metrics,
-      nodes: new NodeWatch({ ...shared, onRestart }),
-      watch: (options) => new Informer({ ...shared, onRestart, ...options }),
+      watch: (subscription) => watches.subscribe(subscription),
+      list: (subscription, signal) => new Informer({ ...connection, ...subscription }).listOnce(signal),
     };
   }
 
@@ -106,7 +111,7 @@ export class Manager {
     if (failures.length > 0) throw failures[0];
   }
 
-  /** What the controllers would do if they started now. It only lists, and throws if it cannot. */
+  /** What the controllers would do if they started now. It throws only if the API server cannot be listed. */
   async dryRun(signal: AbortSignal): Promise<DryRunSection[]> {
     const sections: DryRunSection[] = [];
     try {
@@ -119,7 +124,10 @@ export class Manager {
           api: NO_WRITES,
           cachesCurrent: Promise.resolve(),
         });
-        const section = await controller.dryRun?.(leader).finally(() => leader.end());
+        const section = await controller
+          .dryRun?.(leader)
+          .catch((error: unknown) => failedSection(controller.name, describeError(error)));
+        leader.end();
         signal.throwIfAborted();
         if (section) sections.push(section);
       }
@@ -224,7 +232,7 @@ export class Manager {
   private newLeader({ name, identity }: Controller, options: OwnLeaderOptions): LeaderContext {
     const { settings, log } = this.parts;
     const { clock } = this.kernel;
-    const throttleOf = (part: CloudPart): Throttle => {
+    const throttleOf = (part: string): Throttle => {
       const throttle = this.throttles.get(part) ?? new Throttle(clock);
       this.throttles.set(part, throttle);
       return throttle;
@@ -236,6 +244,7 @@ export class Manager {
       log,
       clock,
       throttleOf,
+      name,
       eventSource,
       metrics: this.metrics,
     });

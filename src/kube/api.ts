@@ -8,7 +8,7 @@ export interface Resource {
 }
 
 export interface ApiRequest {
-  /** A patch is always a strategic merge patch. The body of a delete is `{ preconditions: { uid } }`. */
+  /** The body of a delete is `{ preconditions: { uid } }`. */
   readonly verb: 'get' | 'list' | 'create' | 'update' | 'patch' | 'delete';
   readonly resource: Resource;
   readonly namespace?: string;
@@ -16,6 +16,8 @@ export interface ApiRequest {
   readonly subresource?: string;
   readonly query?: Readonly<Record<string, string>>;
   readonly body?: unknown;
+  /** A patch is a strategic merge patch without this. Custom resources know only the plain kind. */
+  readonly isPlainMerge?: boolean;
   /** Offers the server protobuf, and reads such an answer into the shape that JSON would have. */
   readonly readProtobuf?: (message: Message) => unknown;
   readonly signal?: AbortSignal;
@@ -37,6 +39,7 @@ export interface WatchRequest {
 
 /** An object as JSON gives it: timestamps are strings. */
 export interface KubeObject {
+  kind?: string;
   metadata: { name: string; namespace?: string; uid: string; resourceVersion: string };
 }
 
@@ -71,6 +74,23 @@ export class ApiError extends Error {
 
 export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
   return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/**
+ * One object as it is now, or undefined if there is none. It is read as a list of one: a role may lack `get`, no
+ * webhook sees a list, and an empty list proves more than a 404, which a proxy may give.
+ */
+export async function listOne<Item extends KubeObject>(
+  api: Pick<KubeApi, 'request'>,
+  resource: Resource,
+  { namespace, name }: { readonly namespace?: string; readonly name: string },
+): Promise<Item | undefined> {
+  const query = { fieldSelector: `metadata.name=${name}` };
+  const { items } = (await api.request({ verb: 'list', resource, namespace, query })) as {
+    items?: Item[] | null;
+  };
+  if (items === undefined) throw new Error(`the answer to a list of ${resource.plural} is not a list`);
+  return items?.find(({ metadata }) => metadata.name === name);
 }
 
 export const SERVICES: Resource = { group: '', version: 'v1', plural: 'services' };

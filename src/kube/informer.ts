@@ -21,16 +21,17 @@ export interface Cache<Item extends KubeObject> {
   remove(key: string): void;
   /** A list has ended: whatever it did not name no longer exists. */
   retainOnly(keys: ReadonlySet<string>): void;
+  /** Answers true if whoever waits for a list can do without it. */
+  listFailed?(error: unknown): boolean;
 }
 
 export interface InformerOptions<Item extends KubeObject> {
   readonly api: KubeApi;
   readonly resource: Resource;
+  readonly namespace?: string | undefined;
   readonly query?: Readonly<Record<string, string>>;
   readonly readProtobuf?: ApiRequest['readProtobuf'];
   readonly cache: Cache<Item>;
-  /** Without the right to list these, the others need not wait. */
-  readonly isOptional?: boolean;
   readonly clock: Clock;
   readonly log: Log;
   readonly random: () => number;
@@ -41,6 +42,7 @@ export interface InformerOptions<Item extends KubeObject> {
 export type Watch = Pick<Informer<KubeObject>, 'run' | 'listOnce' | 'relist' | 'filled'>;
 
 interface Page<Item> {
+  readonly kind?: string;
   readonly items: readonly Item[] | null;
   readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
 }
@@ -64,7 +66,7 @@ type Step = 'list' | 'watch' | 'check';
 
 /** Keeps a cache equal to the server: lists, then watches from the list's version, and lists again if it must. */
 export class Informer<Item extends KubeObject> {
-  /** Resolves after the first whole list, or when an optional one is forbidden. */
+  /** Resolves after the first whole list, or a failed one that the cache can do without. */
   readonly filled: Promise<void>;
   private step: Step = 'list';
   /** How far the cache has got. */
@@ -114,12 +116,8 @@ export class Informer<Item extends KubeObject> {
   /** Fills the cache without following it. Throws what goes wrong. */
   async listOnce(signal: AbortSignal): Promise<void> {
     await this.list(signal).catch((error: unknown) => {
-      if (!this.canDoWithout(error)) throw error;
+      if (!this.options.cache.listFailed?.(error)) throw error;
     });
-  }
-
-  private canDoWithout(error: unknown): boolean {
-    return this.options.isOptional === true && hasStatus(error, 403);
   }
 
   private tellListed(): void {
@@ -127,8 +125,9 @@ export class Informer<Item extends KubeObject> {
   }
 
   private async checkVersion(signal: AbortSignal): Promise<void> {
-    const { api, resource, readProtobuf } = this.options;
-    const page = await api.request({ verb: 'list', resource, query: { limit: '1' }, readProtobuf, signal });
+    const { api, resource, namespace, readProtobuf } = this.options;
+    const query = { limit: '1' };
+    const page = await api.request({ verb: 'list', resource, namespace, query, readProtobuf, signal });
     if (this.isBehindCache((page as Page<Item>).metadata.resourceVersion)) this.step = 'list';
   }
 
@@ -138,7 +137,7 @@ export class Informer<Item extends KubeObject> {
   }
 
   private async list(signal: AbortSignal): Promise<void> {
-    const { api, resource, query, cache, log, onRestart } = this.options;
+    const { api, resource, namespace, query, cache, log, onRestart } = this.options;
     const keys = new Set<string>();
     let page: Page<Item> | undefined;
     cache.willList?.();
@@ -147,13 +146,17 @@ export class Informer<Item extends KubeObject> {
       page = (await api.request({
         verb: 'list',
         resource,
+        namespace,
         query: { ...query, limit: PAGE_SIZE, ...(next && { continue: next }) },
         readProtobuf: this.options.readProtobuf,
         timeoutMs: LIST_TIMEOUT_MS,
         signal,
       })) as Page<Item>;
       signal.throwIfAborted();
+      // A watch names the kind of each object, but a list of built-in ones does not.
+      const kind = page.kind?.replace(/List$/, '');
       for (const item of page.items ?? []) {
+        if (kind) item.kind ??= kind;
         const key = keyOf(item.metadata);
         keys.add(key);
         cache.put(key, item);
@@ -177,11 +180,11 @@ export class Informer<Item extends KubeObject> {
   }
 
   private async watch(signal: AbortSignal): Promise<void> {
-    const { api, resource, query, cache } = this.options;
+    const { api, resource, namespace, query, cache } = this.options;
     if (signal.aborted) return;
     this.step = 'check';
     await api.watch(
-      { resource, query, resourceVersion: this.version, signal },
+      { resource, namespace, query, resourceVersion: this.version, signal },
       ({ type, object }: WatchEvent) => {
         if (signal.aborted) return;
         if (type === 'DELETED') cache.remove(keyOf(object.metadata));
@@ -193,20 +196,20 @@ export class Informer<Item extends KubeObject> {
   }
 
   private recover(error: unknown, wasWatching: boolean): void {
-    const { resource, log, clock, onRestart } = this.options;
+    const { resource, cache, log, clock, onRestart } = this.options;
     const isExpired = hasStatus(error, 410);
     // A server that was away may have been restored, and its versions may since have passed ours again.
     const wasAway = !wasWatching && !hasStatus(error, 429);
     // Without the right to watch, lists at least keep the cache close.
-    if (wasAway || isExpired || hasStatus(error, 403, 500, 504)) this.step = 'list';
+    if (wasAway || isExpired || hasStatus(error, 403, 404, 500, 504)) this.step = 'list';
     else if (wasWatching) this.step = 'check';
-    if (this.canDoWithout(error)) this.tellListed();
+    if (!wasWatching && this.step === 'list' && cache.listFailed?.(error)) this.tellListed();
     onRestart?.(resource.plural, isExpired ? 'expired' : 'error');
     const message = messageOf(error);
     const isNews = message !== this.lastLogged.message || clock.now() - this.lastLogged.at > REPEAT_LOG_MS;
     if (isExpired || !isNews) return log.debug({ err: error }, `Restarting the watch of ${resource.plural}`);
     this.lastLogged = { message, at: clock.now() };
-    const level = hasStatus(error, 401, 403) ? 'error' : 'warn';
+    const level = hasStatus(error, 401, 403, 404) ? 'error' : 'warn';
     log[level]({ err: error }, `Cannot follow ${resource.plural}; will keep trying`);
   }
 }

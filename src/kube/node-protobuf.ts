@@ -1,3 +1,4 @@
+import { NODES } from './api.js';
 import type { Message } from './protobuf.js';
 import type { NodeCondition, StoredNode, Taint } from './node.js';
 import { timestamp } from './stored.js';
@@ -94,3 +95,6 @@ export function readNodeList(message: Message): { items: StoredNode[]; metadata:
   }
   return list;
 }
+
+/** For a watch of Nodes that reads only those fields. */
+export const SMALL_NODES = { resource: NODES, readProtobuf: readNodeList };

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn, setTimeout as delay } from 'node:timers/promises';
-import type { V1LoadBalancerIngress, V1Node } from '@kubernetes/client-node';
+import type { V1LoadBalancerIngress, V1Node, V1ObjectMeta } from '@kubernetes/client-node';
 import { Registry } from 'prom-client';
 import { EVENTS, NODES, SERVICES } from '../kube/api.js';
 import { keyOf } from '../kube/informer.js';
@@ -43,7 +43,7 @@ type ServiceName = string | Manifest;
 
 /** The real controller on a cluster in memory. Its time stands still until `advance`. */
 export interface Harness {
-  /** Creates or edits Services, Nodes and EndpointSlices, like kubectl apply. What controllers wrote stays. */
+  /** Creates or edits objects of any kind, like kubectl apply. What controllers wrote stays. */
   apply(...objects: Manifest[]): void;
   /** A Service stays until its finalizers are off. */
   delete(...objects: Manifest[]): void;
@@ -65,7 +65,11 @@ export interface Harness {
   condition(name: ServiceName): { status: string; reason: string; message: string } | undefined;
   /** Its LoadBalancerDegraded condition, which a healthy Service does not have. */
   degraded(name: ServiceName): { status: string; reason: string; message: string } | undefined;
-  /** Oldest first. Without a name, those of all Services. */
+  /** An object of any kind as it is now, with its times as text. Undefined once it is gone. */
+  get<Given extends Manifest>(
+    object: Given,
+  ): (Given & { metadata: V1ObjectMeta; status?: unknown }) | undefined;
+  /** Oldest first. It takes an object of any kind too. Without a name, those of all Services. */
   events(name?: ServiceName): (RecordedEvent & { readonly count: number })[];
   /** Undefined once it is gone. Its times are text, as in JSON. */
   node(name: string | Manifest): V1Node | undefined;
@@ -84,7 +88,7 @@ const PATIENCE_MS = 1000;
 const EAGER_TURNS = 20;
 
 function placeOf(service: ServiceName): { namespace?: string; name: string } {
-  if (typeof service !== 'string') return locate({ ...service, kind: 'Service' }).place;
+  if (typeof service !== 'string') return locate({ kind: 'Service', ...service }).place;
   const [name = '', namespace = 'default'] = service.split('/').reverse();
   return { namespace, name };
 }
@@ -200,8 +204,8 @@ export async function startHarness(options: HarnessOptions | CloudHarnessOptions
       next.whileDown?.();
       cloud = next.cloud ?? cloud;
       if (next.provider) {
-        const { inventory, instances, routes } = cloud;
-        cloud = { inventory, instances, routes, loadBalancers: checkProvider(next.provider) };
+        const { inventory, instances, routes, controllers } = cloud;
+        cloud = { inventory, instances, routes, controllers, loadBalancers: checkProvider(next.provider) };
       }
       await start();
     },
@@ -213,7 +217,14 @@ export async function startHarness(options: HarnessOptions | CloudHarnessOptions
     ingress: (name) => stored(name)?.status?.loadBalancer?.ingress ?? [],
     condition: (name) => shownCondition(name, READY_CONDITION),
     degraded: (name) => shownCondition(name, DEGRADED_CONDITION),
-    events: (name) => eventsOf('Service', name === undefined ? undefined : placeOf(name)),
+    get(object) {
+      const { resource, place } = locate(object);
+      return api.get(resource, place);
+    },
+    events(name) {
+      const kind = (typeof name === 'object' && name.kind) || 'Service';
+      return eventsOf(kind, name === undefined ? undefined : placeOf(name));
+    },
     node: (name) => api.get(NODES, placeOfNode(name)),
     nodeEvents: (name) => eventsOf('Node', name === undefined ? undefined : placeOfNode(name)),
     metric: (name, labels = {}) => readMetric(registry, name, labels),

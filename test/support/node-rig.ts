@@ -11,13 +11,19 @@ export const names = (count: number, prefix = 'n') =>
   Array.from({ length: count }, (_, index) => `${prefix}${index}`);
 
 /** The two Node controllers in the harness. A test may put its own `describe` in front of the fake's. */
-export async function nodeRig({ batchSize, nodeAnnotations, ...options }: any = {}) {
+export async function nodeRig({ batchSize, nodeAnnotations, ignoresCase, ...options }: any = {}) {
   const cloud = new FakeCloud();
   const log = recordingLog();
   const hooks = { describe: (request: any): any => cloud.instances.describe(request) };
-  const instances = { batchSize, nodeAnnotations, describe: (request: any) => hooks.describe(request) };
+  const instances = {
+    batchSize,
+    nodeAnnotations,
+    ignoresCase,
+    describe: (request: any) => hooks.describe(request),
+  };
   const harness = await startHarness({ cloud: { instances }, log, settleTimeoutMs: 20_000, ...options });
   onTestFinished(() => harness.stop());
+  let renewals = 0;
   const given = new Map<string, object>();
   const apply = (name: string, changes: object = {}) => {
     given.set(name, { ...given.get(name), ...changes });
@@ -30,6 +36,14 @@ export async function nodeRig({ batchSize, nodeAnnotations, ...options }: any = 
     log,
     /** Creates the Node, or changes some of the options that it was built with. */
     set: apply,
+    /** Lets time pass while the Node's kubelet renews its Lease. */
+    async renewLease(name: string, ms: number) {
+      for (let passed = 0; passed < ms; passed += 10 * SECOND) {
+        const spec = { renewTime: new Date(++renewals).toISOString(), leaseDurationSeconds: 40 };
+        harness.apply({ kind: 'Lease', metadata: { namespace: 'kube-node-lease', name }, spec } as any);
+        await harness.advance(10 * SECOND);
+      }
+    },
     /** Ready Nodes whose machines the cloud has shown. */
     async join(nodes: string[], nodeOptions: object = {}) {
       for (const name of nodes) {

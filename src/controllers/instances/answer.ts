@@ -4,7 +4,7 @@ import type { CloudNode, Instance } from '../../contract/cloud.js';
 import { publishable } from '../../util/error-text.js';
 import { describeIssues } from '../../util/validation.js';
 import { type Verdict, verdictOn } from '../../util/verdict.js';
-import { isSameMachine } from './cloud-node.js';
+import { isSameMachine } from './node-facts.js';
 
 /** A machine that exists. */
 export type Machine = Extract<Instance, { providerID: string }>;
@@ -63,7 +63,7 @@ export function unknownAfter(verdict: Exclude<Verdict, { outcome: 'done' }>): Un
  * Checks one entry of what `describe` returned, and copies it. A cloud written in JavaScript can return
  * anything.
  */
-export function checkAnswer(node: CloudNode, given: unknown): Answer {
+function checkAnswer(node: CloudNode, given: unknown, ignoresCase?: boolean): Answer {
   if (given === undefined) return unknown("the cloud's answer has no entry under this Node's name");
   if (given instanceof Error) return unknownAfter(verdictOn(given));
   const result = instanceSchema.safeParse(given);
@@ -71,7 +71,7 @@ export function checkAnswer(node: CloudNode, given: unknown): Answer {
   const instance = result.data as Instance;
   // A look-up by name may have met an earlier machine of that name.
   if (node.providerID === '') return instance.state === 'terminated' ? { state: 'not-found' } : instance;
-  if (isMachine(instance) && !isSameMachine(node.providerID, instance.providerID))
+  if (isMachine(instance) && !isSameMachine(node.providerID, instance.providerID, ignoresCase))
     return unknown(
       `the Node's providerID is ${node.providerID}, but the cloud described ${instance.providerID}`,
     );
@@ -79,9 +79,9 @@ export function checkAnswer(node: CloudNode, given: unknown): Answer {
 }
 
 /** The answers in the order of `nodes`. Throws if what `describe` gave is no Map. */
-export function checkAnswers(nodes: readonly CloudNode[], given: unknown): Answer[] {
+export function checkAnswers(nodes: readonly CloudNode[], given: unknown, ignoresCase?: boolean): Answer[] {
   const answers = given as Partial<ReadonlyMap<string, unknown>> | null | undefined;
   if (typeof answers?.get !== 'function')
     throw new TypeError('instances.describe must give a Map from Node names to instances');
-  return nodes.map((node) => checkAnswer(node, answers.get?.(node.name)));
+  return nodes.map((node) => checkAnswer(node, answers.get?.(node.name), ignoresCase));
 }

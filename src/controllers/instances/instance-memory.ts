@@ -1,57 +1,60 @@
-import type { Cache } from '../../kube/informer.js';
-import type { StoredNode } from '../../kube/node.js';
-import type { Kernel } from '../../kernel/controller.js';
 import type { CloudNode } from '../../contract/cloud.js';
 import type { Clock } from '../../util/clock.js';
 import { type Answer, isMachine } from './answer.js';
+import { type NodeFacts, type NodeView, OPT_OUT_LABEL } from './node-facts.js';
 
-/** What the cloud has said so far about the machine of one Node. */
+/** What the cloud has said so far about the machine of one Node. Times are on the clock. */
 export interface History {
   readonly isUnmanaged: boolean;
-  /** When, on the clock, it last showed the machine. */
+  /** When it last showed the machine. */
   readonly foundAt: number | undefined;
-  /** When the cloud began to answer, without a break, that the machine is absent. A time on the clock. */
+  /** When it began to answer, without a break, that the machine is absent. */
   readonly absentSince: number | undefined;
 }
 
 interface Entry {
-  readonly uid: string;
   /** The machine that the history is about. */
   providerID: string;
-  /** The Node itself has that providerID. */
-  isBound: boolean;
   history?: History;
   wasUnanswered?: boolean;
   pending?: Promise<Answer>;
 }
 
-const memories = new WeakMap<Kernel, InstanceMemory>();
-
-/** The one memory of that manager. Call it in a controller's constructor, before subscribing to Nodes. */
-export function instanceMemoryOf(kernel: Kernel): InstanceMemory {
-  let memory = memories.get(kernel);
-  if (!memory) {
-    memories.set(kernel, (memory = new InstanceMemory(kernel.clock)));
-    kernel.nodes.subscribe(memory);
-  }
-  return memory;
-}
+const SAMPLE_SIZE = 5;
 
 /** What the look-ups of all controllers have shown. It forgets a Node when that goes, or gets another machine. */
-export class InstanceMemory implements Cache<StoredNode> {
+export class InstanceMemory {
   private readonly entries = new Map<string, Entry>();
   private readonly listeners: ((name: string) => void)[] = [];
 
-  constructor(private readonly clock: Clock) {}
+  constructor(
+    private readonly nodes: NodeView,
+    private readonly clock: Clock,
+  ) {
+    nodes.follow(({ key, entry: facts }) => {
+      if (!facts) this.entries.delete(key);
+      else if (!this.entryOf(facts.node)) this.entries.set(key, { providerID: facts.node.providerID });
+    });
+  }
 
   /** Undefined until the cloud has answered for this Node. */
   historyOf(node: CloudNode): History | undefined {
     return this.entryOf(node)?.history;
   }
 
-  /** Undefined until the cloud has answered for this Node. It does not look at the opt-out label. */
-  isUnmanaged(node: CloudNode): boolean | undefined {
-    return this.historyOf(node)?.isUnmanaged;
+  isAbsent(node: CloudNode): boolean {
+    return this.historyOf(node)?.absentSince !== undefined;
+  }
+
+  /** By its providerID. A machine that was found only by name may have been an earlier one of that name. */
+  wasFound(node: CloudNode): boolean {
+    return node.providerID !== '' && this.historyOf(node)?.foundAt !== undefined;
+  }
+
+  /** Why the controllers leave this Node alone, if they do. */
+  whyExcluded({ node, isOptedOut }: NodeFacts): string | undefined {
+    if (isOptedOut) return `it has the label ${OPT_OUT_LABEL}`;
+    return this.historyOf(node)?.isUnmanaged ? "it is not this cloud's machine" : undefined;
   }
 
   /** The last look-up of this Node proved nothing. */
@@ -59,7 +62,21 @@ export class InstanceMemory implements Cache<StoredNode> {
     return this.entryOf(node)?.wasUnanswered ?? false;
   }
 
-  /** Tells whenever an answer changes what `isUnmanaged` gives for that Node. */
+  /**
+   * A few of these Nodes, to test whether the cloud can see. They are spread evenly, because Nodes that joined
+   * together often go together.
+   */
+  sampleOf(group: readonly NodeFacts[]): NodeFacts[] {
+    const size = Math.min(SAMPLE_SIZE, group.length);
+    const placeOf = (index: number): number => Math.floor(((index + 0.5) * group.length) / size);
+    const sample = Array.from({ length: size }, (_, index) => group[placeOf(index)] as NodeFacts);
+    // One more may show that the account is right, and is too few to outvote the others.
+    const spare =
+      sample.every(({ node }) => this.isAbsent(node)) && group.findLast(({ node }) => !this.isAbsent(node));
+    return spare ? [...sample, spare] : sample;
+  }
+
+  /** Tells of a Node's first answer, and of each that changes whether its machine is unmanaged or absent. */
   onChange(listener: (name: string) => void): void {
     this.listeners.push(listener);
   }
@@ -80,42 +97,20 @@ export class InstanceMemory implements Cache<StoredNode> {
     entry.pending = undefined;
     entry.wasUnanswered = answer.state === 'unknown';
     // A late answer to a look-up by name may be about another machine than the Node has now.
-    if (answer.state === 'unknown' || (entry.isBound && node.providerID === '')) return;
+    if (answer.state === 'unknown' || node.providerID !== this.nodes.get(node.name)?.node.providerID) return;
     const old = entry.history;
     const isUnmanaged = answer.state === 'unmanaged';
     const isFound = isMachine(answer);
     if (isFound && node.providerID === '') entry.providerID = answer.providerID;
-    entry.history = {
-      isUnmanaged,
-      foundAt: isFound ? this.clock.now() : old?.foundAt,
-      absentSince: isFound || isUnmanaged ? undefined : (old?.absentSince ?? this.clock.now()),
-    };
-    if (old?.isUnmanaged !== isUnmanaged) for (const listener of this.listeners) listener(node.name);
+    const absentSince = isFound || isUnmanaged ? undefined : (old?.absentSince ?? this.clock.now());
+    entry.history = { isUnmanaged, foundAt: isFound ? this.clock.now() : old?.foundAt, absentSince };
+    if (old?.isUnmanaged !== isUnmanaged || old.absentSince !== absentSince)
+      for (const listener of this.listeners) listener(node.name);
   }
 
-  put(name: string, { metadata: { uid }, spec }: StoredNode): void {
-    const providerID = spec?.providerID ?? '';
-    const isBound = providerID !== '';
-    const entry = this.entryOf({ name, uid, providerID });
-    if (entry) entry.isBound = isBound;
-    else this.entries.set(name, { uid, providerID, isBound });
-  }
-
-  remove(name: string): void {
-    this.entries.delete(name);
-  }
-
-  retainOnly(names: ReadonlySet<string>): void {
-    for (const name of this.entries.keys()) if (!names.has(name)) this.remove(name);
-  }
-
-  private entryOf({
-    name,
-    uid,
-    providerID,
-  }: Pick<CloudNode, 'name' | 'uid' | 'providerID'>): Entry | undefined {
-    const entry = this.entries.get(name);
+  private entryOf({ name, uid, providerID }: CloudNode): Entry | undefined {
+    const entry = this.nodes.get(name)?.node.uid === uid ? this.entries.get(name) : undefined;
     // A Node without a providerID will soon get one, from the machine that was found under its name.
-    return entry?.uid === uid && (providerID === '' || providerID === entry.providerID) ? entry : undefined;
+    return providerID === '' || providerID === entry?.providerID ? entry : undefined;
   }
 }

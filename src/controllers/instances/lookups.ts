@@ -1,17 +1,19 @@
+import type { CloudNode, Instances } from '../../contract/cloud.js';
 import type { Kernel } from '../../kernel/controller.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
-import type { CloudNode, Instances } from '../../contract/cloud.js';
-import { whenAborted } from '../../util/clock.js';
+import { finishesWithin, whenAborted } from '../../util/clock.js';
 import { SettleWindow } from '../../util/settle-window.js';
 import { type Answer, checkAnswers, unknown, unknownAfter } from './answer.js';
-import { type InstanceMemory, instanceMemoryOf } from './instance-memory.js';
-import { type Attempt, salvage } from './salvage.js';
+import type { InstanceMemory } from './instance-memory.js';
+import { subjectOf } from './node-facts.js';
+import { type BatchOutcome, splitBatch } from './split-batch.js';
 
 export interface LookupOptions {
   readonly instances: Instances;
+  readonly memory: InstanceMemory;
   readonly leader: LeaderContext;
   readonly kernel: Kernel;
-  /** How long a lone question waits for others to fill its batch. Default 0. */
+  /** How long a question that follows others waits for more to fill its batch. Default 0. */
   readonly settleMs?: number;
   /** Calls at a time with `fresh`, and without. Default 4 each. */
   readonly freshCalls?: number;
@@ -21,6 +23,9 @@ export interface LookupOptions {
 interface Question {
   readonly node: CloudNode;
   readonly resolve: (answer: Answer) => void;
+  /** Attempts that may still answer it. */
+  attempts: number;
+  failure?: Answer;
 }
 
 interface Lane {
@@ -32,16 +37,19 @@ interface Lane {
 
 export const DEFAULT_BATCH_SIZE = 100;
 const MAX_SETTLE_MS = 1000;
-/** A batch that took longer than this to fail is not asked about in parts. */
-const SLOW_FAILURE_MS = 5000;
+const SLOW_MS = 30_000;
 const REPEAT_LOG_MS = 60_000;
 const STOPPING = 'the controller is stopping';
+const SLOW = {
+  cause: 'slow',
+  message: `The cloud has not described the Node's machine in ${SLOW_MS / 1000}s`,
+};
 
 /** Gathers one controller's questions about Nodes into few `describe` calls. Fresh ones go first. */
 export class Lookups {
   readonly batchSize: number;
-  private readonly memory: InstanceMemory;
   private readonly lanes: readonly [fresh: Lane, other: Lane];
+  private readonly open = new Set<Question>();
   private readonly window: SettleWindow;
   private loggedAt = -Infinity;
   private failedBatches = 0;
@@ -49,45 +57,43 @@ export class Lookups {
   constructor(private readonly options: LookupOptions) {
     const { instances, leader, kernel, settleMs = 0, freshCalls = 4, otherCalls = 4 } = options;
     this.batchSize = instances.batchSize ?? DEFAULT_BATCH_SIZE;
-    this.memory = instanceMemoryOf(kernel);
     this.lanes = [
       { fresh: true, limit: freshCalls, waiting: [], running: 0 },
       { fresh: false, limit: otherCalls, waiting: [], running: 0 },
     ];
     const limits = { quietMs: settleMs, maxOpenMs: () => MAX_SETTLE_MS };
     this.window = new SettleWindow(kernel.clock, limits, () => this.dispatch());
-    leader.throttle('instances').onWiden(() => this.dispatch());
+    const throttle = leader.throttle('instances');
+    throttle.onWiden(() => this.dispatch());
+    leader.track(() => (this.open.size > 0 && throttle.capacity > 0 ? ['a look-up of instances'] : []));
     whenAborted(leader.stopping, () => this.stop());
   }
 
   /** Never rejects. Without `fresh`, it shares a look-up of that Node which any controller has under way. */
   ask(node: CloudNode, { fresh = false } = {}): Promise<Answer> {
-    if (this.options.leader.stopping.aborted) return Promise.resolve(unknown(STOPPING));
-    const shared = fresh ? undefined : this.memory.pendingFor(node);
+    const { leader, memory } = this.options;
+    if (leader.stopping.aborted) return Promise.resolve(unknown(STOPPING));
+    const shared = fresh ? undefined : memory.pendingFor(node);
     if (shared) return shared;
     const { waiting } = this.lanes[fresh ? 0 : 1];
-    const answer = new Promise<Answer>((resolve) => waiting.push({ node, resolve }));
-    this.memory.expect(node, answer);
+    const answer = new Promise<Answer>((resolve) => {
+      const question = { node, resolve, attempts: 1 };
+      waiting.push(question);
+      this.open.add(question);
+    });
+    memory.expect(node, answer);
     this.window.touch();
     if (waiting.length === this.batchSize) queueMicrotask(() => this.dispatch());
     return answer;
   }
 
-  /** Like `ask`, but it waits for no other questions. The answers are in the order of the Nodes. */
-  askAll(nodes: readonly CloudNode[], options: { fresh?: boolean } = {}): Promise<Answer[]> {
-    const answers = nodes.map((node) => this.ask(node, options));
+  /** Asks afresh, and waits for no other questions. */
+  async askAll(nodes: readonly CloudNode[]): Promise<(node: CloudNode) => Answer> {
+    const pending = nodes.map((node) => this.ask(node, { fresh: true }));
     this.window.stop();
     this.dispatch();
-    return Promise.all(answers);
-  }
-
-  /** For the controller's own `busyWith`. */
-  busyWith(): string[] {
-    const isPaused = this.options.leader.throttle('instances').capacity === 0;
-    const isBusy = this.lanes.some(
-      ({ running, waiting }) => running > 0 || (waiting.length > 0 && !isPaused),
-    );
-    return isBusy ? ['a look-up of instances'] : [];
+    const answers = new Map((await Promise.all(pending)).map((answer, index) => [nodes[index], answer]));
+    return (node) => answers.get(node) ?? unknown('the cloud was not asked');
   }
 
   private dispatch(): void {
@@ -110,47 +116,76 @@ export class Lookups {
   }
 
   private async call(lane: Lane, batch: readonly Question[]): Promise<void> {
-    const nodes = batch.map(({ node }) => node);
-    const answers = new Map<CloudNode, Answer>();
-    const attempt = (part: readonly CloudNode[]): Promise<Attempt> =>
-      this.describe(part, lane.fresh, answers);
+    const { leader } = this.options;
     lane.running++;
-    if ((await attempt(nodes)) === 'threw') {
-      const doubted = nodes.filter((node) => this.memory.wasUnanswered(node));
-      const trusted = nodes.filter((node) => !this.memory.wasUnanswered(node));
-      await salvage({ trusted, doubted, turn: this.failedBatches++ }, attempt);
+    const outcome = await this.attempt(batch, lane.fresh);
+    if (outcome === 'slow') {
+      for (const { node } of batch)
+        if (node.uid !== '') leader.reporter.warn(subjectOf(node, 'FailedToLookUpInstance'), SLOW);
     }
+    if (batch.length > 1 && (outcome === 'slow' || outcome === 'threw'))
+      await this.retryInParts(batch, outcome, lane.fresh);
     lane.running--;
-    for (const question of batch) this.answer(question, answers.get(question.node) as Answer);
+    for (const question of batch) this.endAttempt(question);
     this.dispatch();
   }
 
-  /** One call to the cloud. It puts an answer for each Node into `into`. */
-  private async describe(
-    nodes: readonly CloudNode[],
+  /** A first throw is left to the usual retry. A hang is not, because its deadline is minutes away. */
+  private async retryInParts(
+    batch: readonly Question[],
+    outcome: BatchOutcome,
     fresh: boolean,
-    into: Map<CloudNode, Answer>,
-  ): Promise<Attempt> {
-    const { instances, leader, kernel } = this.options;
-    const startedAt = kernel.clock.now();
-    let answers: Answer[] = [];
-    const verdict = await leader.calls('instances').read('describe', async (signal) => {
-      answers = checkAnswers(
-        nodes,
-        await instances.describe({ ...leader.context(signal), nodes: [...nodes], fresh }),
-      );
-    });
-    if (verdict.outcome !== 'done') answers = nodes.map(() => unknownAfter(verdict));
-    nodes.forEach((node, index) => into.set(node, answers[index] as Answer));
-    if (verdict.outcome === 'pending') return 'give-up';
-    this.logFailures(nodes, answers, 'details' in verdict && verdict.details);
-    if (verdict.outcome === 'done') return 'answered';
-    return kernel.clock.now() - startedAt > SLOW_FAILURE_MS ? 'give-up' : 'threw';
+  ): Promise<void> {
+    const isDoubted = ({ node }: Question): boolean =>
+      outcome === 'slow' || this.options.memory.wasUnanswered(node);
+    const trusted = batch.filter((question) => !isDoubted(question));
+    const doubted = batch.filter(isDoubted);
+    if (doubted.length === 0) return;
+    // The same Node must not always go first.
+    const start = this.failedBatches++ % doubted.length;
+    const rest = [...doubted.slice(start), ...doubted.slice(0, start)];
+    const probeCount = outcome === 'slow' ? 2 : 1;
+    const probes = trusted.length > 0 ? [trusted] : rest.splice(0, probeCount).map((question) => [question]);
+    await splitBatch(probes, rest, (part) => this.attempt(part, fresh));
   }
 
-  private answer({ node, resolve }: Question, answer: Answer): void {
-    this.memory.record(node, answer);
-    resolve(answer);
+  /** A slow call goes on, and its answers count if they come first. */
+  private async attempt(part: readonly Question[], fresh: boolean): Promise<BatchOutcome> {
+    const unanswered = part.filter((question) => this.open.has(question));
+    if (unanswered.length === 0) return 'answered';
+    const outcome = this.describe(unanswered, fresh);
+    return (await finishesWithin(this.options.kernel.clock, SLOW_MS, outcome)) ? outcome : 'slow';
+  }
+
+  private async describe(part: readonly Question[], fresh: boolean): Promise<BatchOutcome> {
+    const { instances, leader } = this.options;
+    const nodes = part.map(({ node }) => node);
+    for (const question of part) question.attempts++;
+    let answers: Answer[] = [];
+    const verdict = await leader.calls('instances').read('describe', async (signal) => {
+      const given = await instances.describe({ ...leader.context(signal), nodes: [...nodes], fresh });
+      answers = checkAnswers(nodes, given, instances.ignoresCase);
+    });
+    if (verdict.outcome !== 'done') answers = nodes.map(() => unknownAfter(verdict));
+    if (verdict.outcome !== 'pending')
+      this.logFailures(nodes, answers, 'details' in verdict && verdict.details);
+    part.forEach((question, index) => {
+      if (verdict.outcome === 'done') return this.answer(question, answers[index] as Answer);
+      question.failure = answers[index];
+      this.endAttempt(question);
+    });
+    if (verdict.outcome === 'done') return 'answered';
+    return verdict.outcome === 'pending' ? 'postponed' : 'threw';
+  }
+
+  private endAttempt(question: Question): void {
+    if (--question.attempts === 0 && question.failure) this.answer(question, question.failure);
+  }
+
+  private answer(question: Question, answer: Answer): void {
+    if (!this.open.delete(question)) return;
+    this.options.memory.record(question.node, answer);
+    question.resolve(answer);
   }
 
   private logFailures(
@@ -173,7 +208,7 @@ export class Lookups {
   private stop(): void {
     this.window.stop();
     this.options.leader.calls('instances').abortAll(new Error(STOPPING));
-    for (const question of this.lanes.flatMap(({ waiting }) => waiting.splice(0)))
-      this.answer(question, unknown(STOPPING));
+    for (const { waiting } of this.lanes) waiting.length = 0;
+    for (const question of this.open) this.answer(question, unknown(STOPPING));
   }
 }

@@ -1,10 +1,8 @@
-import { hasStatus, type KubeApi, NODES } from '../../kube/api.js';
+import type { CloudNode } from '../../contract/cloud.js';
+import { type ApiRequest, hasStatus, type KubeApi, NODES } from '../../kube/api.js';
 import { readNode } from '../../kube/node-protobuf.js';
 import type { NodeAddress, StoredNode, Taint } from '../../kube/node.js';
-import type { CloudNode } from '../../contract/cloud.js';
-
-type Identity = Pick<CloudNode, 'name' | 'uid'>;
-type Version = Identity & { readonly resourceVersion: string };
+import type { NodeFacts, NodeView } from './node-facts.js';
 
 export interface NodeEdit {
   readonly labels?: Readonly<Record<string, string>>;
@@ -13,13 +11,10 @@ export interface NodeEdit {
   readonly taints?: readonly Taint[];
 }
 
-interface Patched {
-  /** The Node after the write, whether the patch was applied or met a conflict. Undefined if it has gone. */
-  readonly node: StoredNode | undefined;
-  readonly isApplied: boolean;
-}
+/** After `outdated`, the view shows the Node as it is now, so plan again. */
+export type WriteOutcome = 'applied' | 'outdated' | 'gone';
 
-/** Each round of reading and writing is one attempt. Then the work waits and starts again. */
+/** Then the work waits and starts again. */
 export const MAX_WRITE_ATTEMPTS = 8;
 
 export const keepsChanging = (): Error =>
@@ -28,66 +23,62 @@ export const keepsChanging = (): Error =>
   );
 
 /** The Node has changed, has gone or has been replaced. The server refuses another UID as an edit of that field. */
-function isOutdated(error: unknown): boolean {
+export function isOutdated(error: unknown): boolean {
   return hasStatus(error, 404, 409) || (hasStatus(error, 422) && error.message.includes('metadata.uid'));
 }
 
-/** Requests about one Node, which never touch its namesake. */
+/** Requests about one Node, which never touch its namesake. Their answers go into the view. */
 export class NodeWriter {
-  constructor(private readonly api: Pick<KubeApi, 'request'>) {}
+  constructor(
+    private readonly api: Pick<KubeApi, 'request'>,
+    private readonly nodes: NodeView,
+  ) {}
 
-  async read({ name, uid }: Identity): Promise<StoredNode | undefined> {
+  /** Answers whether it still exists. */
+  async refresh({ name, uid }: CloudNode): Promise<boolean> {
     try {
-      const node = (await this.api.request({
-        verb: 'get',
-        resource: NODES,
-        name,
-        readProtobuf: readNode,
-      })) as StoredNode;
-      return node.metadata.uid === uid ? node : undefined;
+      return (await this.send({ verb: 'get', name })).metadata.uid === uid;
     } catch (error) {
-      if (hasStatus(error, 404)) return undefined;
+      if (hasStatus(error, 404)) return false;
       throw error;
     }
+  }
+
+  patchStatus({ name, uid }: CloudNode, status: object): Promise<unknown> {
+    return this.send({ verb: 'patch', name, subresource: 'status', body: { metadata: { uid }, status } });
   }
 
   /** Several addresses may share a type, which is the key that the server would merge them by. */
-  setAddresses(node: CloudNode, addresses: readonly NodeAddress[]): Promise<Patched> {
+  setAddresses(node: CloudNode, wanted: readonly NodeAddress[]): Promise<WriteOutcome> {
     // As in Go, the directive is left out when there is no list to replace.
-    const status = {
-      addresses: node.addresses.length > 0 ? [...addresses, { $patch: 'replace' }] : addresses,
-    };
-    return this.patch(node, { metadata: { uid: node.uid }, status }, 'status');
+    const addresses = node.addresses.length > 0 ? [...wanted, { $patch: 'replace' }] : wanted;
+    return this.outcomeOf(node, this.patchStatus(node, { addresses }));
   }
 
   /** Applied only to that version, because the list of taints is replaced whole. */
-  edit(node: Version, { labels, ...spec }: NodeEdit): Promise<Patched> {
-    const { uid, resourceVersion } = node;
-    return this.patch(node, { metadata: { uid, resourceVersion, labels }, spec });
+  edit({ node, resourceVersion }: NodeFacts, { labels, ...spec }: NodeEdit): Promise<WriteOutcome> {
+    const body = { metadata: { uid: node.uid, resourceVersion, labels }, spec };
+    return this.outcomeOf(node, this.send({ verb: 'patch', name: node.name, body }));
   }
 
-  /** Answers false if the Node is no longer at that version. */
-  async delete({ name, uid, resourceVersion }: Version): Promise<boolean> {
-    const body = { preconditions: { uid, resourceVersion } };
-    try {
-      await this.api.request({ verb: 'delete', resource: NODES, name, body });
-      return true;
-    } catch (error) {
-      if (isOutdated(error)) return false;
-      throw error;
-    }
+  /** Applied only to that version. */
+  delete({ node, resourceVersion }: NodeFacts): Promise<WriteOutcome> {
+    const body = { preconditions: { uid: node.uid, resourceVersion } };
+    return this.outcomeOf(node, this.api.request({ verb: 'delete', resource: NODES, name: node.name, body }));
   }
 
-  private async patch(node: Identity, body: object, subresource?: string): Promise<Patched> {
-    const request = { verb: 'patch', resource: NODES, name: node.name, subresource, body } as const;
+  private send(request: Omit<ApiRequest, 'resource'>): Promise<StoredNode> {
+    const answer = this.api.request({ ...request, resource: NODES, readProtobuf: readNode });
+    return this.nodes.learnFrom(answer as Promise<StoredNode>);
+  }
+
+  private async outcomeOf(node: CloudNode, write: Promise<unknown>): Promise<WriteOutcome> {
     try {
-      return {
-        node: (await this.api.request({ ...request, readProtobuf: readNode })) as StoredNode,
-        isApplied: true,
-      };
+      await write;
+      return 'applied';
     } catch (error) {
       if (!isOutdated(error)) throw error;
-      return { node: await this.read(node), isApplied: false };
+      return (await this.refresh(node)) ? 'outdated' : 'gone';
     }
   }
 }

@@ -1,18 +1,18 @@
-import type { Watch } from '../../kube/informer.js';
-import type { Controller, DryRunSection, Kernel } from '../../kernel/controller.js';
-import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Instances } from '../../contract/cloud.js';
-import { type InstanceMemory, instanceMemoryOf } from '../instances/instance-memory.js';
+import type { Controller, Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
+import type { DryRunSection, PreviewRow } from '../../kernel/preview.js';
+import type { Watch } from '../../kube/informer.js';
 import { Lookups } from '../instances/lookups.js';
-import { NodeReporter } from '../instances/node-reporter.js';
-import { repeatUntilDrained } from '../instances/repeat.js';
+import type { NodeCaches } from '../instances/node-caches.js';
+import { type NodeFacts, nodeSection } from '../instances/node-facts.js';
 import { NODE_LIFECYCLE_CONTROLLER } from '../names.js';
-import { MonitoredNodes } from './cache.js';
-import { dryRun } from './dry-run.js';
+import type { Settings } from '../settings.js';
+import { DeletionLimit } from './deletion-limit.js';
 import { LifecycleMetrics } from './metrics.js';
 import { Monitor } from './monitor.js';
-import type { Settings } from '../settings.js';
-import { LifecycleSync } from './sync.js';
+import { type LifecycleAction, plan } from './plan.js';
+import { LifecycleReconciler } from './reconciler.js';
 
 /** Taints the Node of a stopped machine, and deletes the Node of a machine that is gone. */
 export class NodeLifecycleController implements Controller {
@@ -23,42 +23,94 @@ export class NodeLifecycleController implements Controller {
     serviceAccount: 'node-controller',
   };
   readonly watches: readonly Watch[];
-  private readonly memory: InstanceMemory;
-  private readonly nodes: MonitoredNodes;
   private readonly metrics: LifecycleMetrics;
-  private running: { readonly lookups: Lookups; readonly sync: LifecycleSync } | undefined;
+  private readonly limit: DeletionLimit;
 
   constructor(
     private readonly instances: Instances,
+    private readonly caches: NodeCaches,
     private readonly settings: Settings,
     private readonly kernel: Kernel,
   ) {
     this.metrics = new LifecycleMetrics(kernel.metrics);
-    this.memory = instanceMemoryOf(kernel);
-    this.nodes = new MonitoredNodes(instances.nodeAnnotations, kernel.clock, this.wake);
-    this.watches = [kernel.nodes.subscribe(this.nodes)];
+    this.limit = new DeletionLimit(settings.maxNotFoundDeletions, caches.nodes, kernel.clock);
+    this.watches = [caches.watch];
   }
 
   async run(leader: LeaderContext): Promise<void> {
-    const { instances, nodes, memory, metrics, settings, kernel, wake } = this;
-    const parts = { nodes, memory, settings, kernel, reporter: new NodeReporter(leader, kernel) };
-    const lookups = new Lookups({ instances, leader, kernel });
-    const monitor = new Monitor({ ...parts, lookups, wake });
-    this.running = { lookups, sync: new LifecycleSync({ ...parts, lookups, metrics, leader }) };
-    metrics.follow(nodes, leader.over);
-    for (const name of nodes.byName.keys()) wake(name);
+    const { instances, caches, limit, metrics, kernel } = this;
+    const periodMs = this.settings.nodeMonitorPeriodMs;
+    const lookups = new Lookups({ instances, memory: caches.memory, leader, kernel });
+    const monitor: Monitor = new Monitor({
+      caches,
+      lookups,
+      periodMs,
+      kernel,
+      onAnswer(name, answer) {
+        metrics.answered(answer);
+        reconciler.review(name);
+      },
+    });
+    const planFor = (facts: NodeFacts): LifecycleAction => this.plan(facts, monitor);
+    const reconciler = new LifecycleReconciler({
+      caches,
+      lookups,
+      monitor,
+      limit,
+      planFor,
+      metrics,
+      leader,
+      kernel,
+    });
+    metrics.held.from(() => leader.reporter.holdsByCause(), leader.over);
     kernel.log.info({}, 'The cloud-node-lifecycle controller is running');
-    await repeatUntilDrained(leader, kernel.clock, settings.nodeMonitorPeriodMs, () => monitor.pass());
+    leader.every(periodMs, () => {
+      const startedAt = kernel.clock.now();
+      void monitor.pass().then(() => metrics.passSeconds.observe((kernel.clock.now() - startedAt) / 1000));
+    });
+    await leader.drainOnStop();
   }
 
-  dryRun(leader: LeaderContext): Promise<DryRunSection> {
-    const { instances, nodes, memory, settings, kernel } = this;
-    return dryRun({ nodes, memory, settings, lookups: new Lookups({ instances, leader, kernel }) });
+  async dryRun(leader: LeaderContext): Promise<DryRunSection> {
+    const { instances, caches, settings, kernel } = this;
+    const lookups = new Lookups({ instances, memory: caches.memory, leader, kernel });
+    const monitor = new Monitor({ caches, lookups, periodMs: settings.nodeMonitorPeriodMs, kernel });
+    await monitor.pass(Infinity);
+    const rows = [];
+    for (const facts of caches.nodes.all()) {
+      if (this.plan(facts, monitor).kind === 'read-lease') await monitor.readLease(facts.node);
+      rows.push({ name: facts.node.name, ...this.preview(facts, monitor) });
+    }
+    return nodeSection('cloudNodeLifecycle', 'Stopped and absent machines', rows);
   }
 
-  busyWith(): string[] {
-    return this.running?.lookups.busyWith() ?? [];
+  private plan(facts: NodeFacts, monitor: Monitor, now = this.kernel.clock.now()): LifecycleAction {
+    const status = monitor.statusOf(facts.node.name);
+    const history = this.caches.memory.historyOf(facts.node);
+    return plan({ facts, status, history, reachedLimit: this.limit.reached, now });
   }
 
-  private readonly wake = (name: string): void => this.running?.sync.wake(name);
+  private preview(facts: NodeFacts, monitor: Monitor): PreviewRow {
+    const excluded = this.caches.memory.whyExcluded(facts);
+    if (excluded) return { action: 'skip', reason: excluded };
+    const status = monitor.statusOf(facts.node.name);
+    if (status?.failure) return { action: 'error', reason: status.failure.message };
+    // A long dry run must not let its answers lapse.
+    const action = this.plan(facts, monitor, status?.askedAt);
+    if (action.kind === 'hold') return { action: 'hold', reason: action.hold.message };
+    if (action.kind === 'untaint') return { action: 'untaint', reason: 'it is Ready' };
+    if (action.kind === 'taint' || action.kind === 'delete')
+      return { action: action.kind, reason: `its machine is ${status?.state}` };
+    if (action.kind !== 'wait') return { action: 'none', reason: '' };
+    if (this.limit.reached === 0)
+      return {
+        action: 'hold',
+        reason: 'the cloud cannot find its machine, but --max-not-found-deletions is 0',
+      };
+    const seconds = Math.round(action.remainingMs / 1000);
+    return {
+      action: 'wait',
+      reason: `the cloud cannot find its machine; it is deleted if that lasts ${seconds}s`,
+    };
+  }
 }

@@ -1,11 +1,23 @@
-import type { Counter } from 'prom-client';
+import { type Counter, exponentialBuckets, type Histogram } from 'prom-client';
 import type { Metrics, Reading } from '../../kernel/metrics.js';
-import type { MonitoredNodes } from './cache.js';
-import { HOLD_CAUSES } from './evidence.js';
+import type { Answer } from '../instances/answer.js';
+import { isAbsent } from './machine-status.js';
+
+const HOLD_CAUSES = [
+  'cloud_blind',
+  'unconfirmed',
+  'never_found',
+  'alive',
+  'rate_limit',
+  'cloud_error',
+  'write_failed',
+];
 
 export class LifecycleMetrics {
   readonly deletions: Counter;
-  private readonly held: Reading;
+  readonly held: Reading;
+  readonly passSeconds: Histogram;
+  private readonly calls: Counter;
 
   constructor(metrics: Metrics) {
     this.deletions = metrics.counter(
@@ -20,16 +32,22 @@ export class LifecycleMetrics {
       { label: 'cause' },
     );
     this.held.declare(...HOLD_CAUSES);
+    this.passSeconds = metrics.histogram(
+      'cloud_node_lifecycle_controller_monitor_nodes_duration_seconds',
+      'Time that one pass over the Nodes that are not Ready took.',
+      exponentialBuckets(0.001, 2, 15),
+    );
+    this.calls = metrics.counter(
+      'cloud_node_lifecycle_controller_cloud_provider_calls_total',
+      'Questions about one Node that is not Ready, by operation and result.',
+      ['operation', 'result'],
+    );
   }
 
-  follow(nodes: MonitoredNodes, until: AbortSignal): void {
-    this.held.from(() => {
-      const causes = [...nodes.underInquiry].map(
-        ([{ writeFailures }, { hold }]) => hold?.cause ?? (writeFailures > 0 && 'write_failed'),
-      );
-      return Object.fromEntries(
-        HOLD_CAUSES.map((cause) => [cause, causes.filter((other) => other === cause).length]),
-      );
-    }, until);
+  /** One answer stands for Go's two calls: whether the machine exists, and if so, whether it is shut down. */
+  answered({ state }: Answer): void {
+    const result = state === 'unknown' ? 'error' : isAbsent(state) ? 'instance_not_found' : 'success';
+    this.calls.inc({ operation: 'instance_exists', result });
+    if (result === 'success') this.calls.inc({ operation: 'instance_shutdown', result });
   }
 }

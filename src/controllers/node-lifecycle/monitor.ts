@@ -1,125 +1,143 @@
-import type { Kernel } from '../../kernel/controller.js';
 import type { CloudNode } from '../../contract/cloud.js';
-import type { Answer, Unknown } from '../instances/answer.js';
-import type { InstanceMemory } from '../instances/instance-memory.js';
+import type { Kernel } from '../../kernel/controller.js';
+import type { Change } from '../../kernel/view.js';
+import { hasStatus } from '../../kube/api.js';
+import { LEASES } from '../../kube/lease/record.js';
+import { describeError } from '../../util/error-text.js';
+import type { Answer } from '../instances/answer.js';
 import type { Lookups } from '../instances/lookups.js';
-import type { NodeReporter } from '../instances/node-reporter.js';
-import { retryDelayMs } from '../instances/retry.js';
-import type { Inquiry, MonitoredNode, MonitoredNodes } from './cache.js';
-import { type Evidence, type Hearing, judge, notDeleted } from './evidence.js';
-import type { Settings } from '../settings.js';
-import { askWithWitnesses, toSuspect } from './witnesses.js';
+import type { NodeCaches } from '../instances/node-caches.js';
+import type { NodeFacts } from '../instances/node-facts.js';
+import { Controls } from './controls.js';
+import {
+  afterLeaseReading,
+  afterLookUp,
+  isAbsent,
+  type LeaseReading,
+  type MachineStatus,
+} from './machine-status.js';
 
-export interface MonitorParts {
-  readonly nodes: MonitoredNodes;
-  readonly memory: InstanceMemory;
+export interface MonitorOptions {
+  readonly caches: NodeCaches;
   readonly lookups: Lookups;
-  readonly reporter: NodeReporter;
-  readonly settings: Settings;
+  readonly periodMs: number;
   readonly kernel: Kernel;
-  /** The Node may have an order to carry out. */
-  readonly wake: (name: string) => void;
+  /** The cloud has answered for this Node, or failed to. */
+  readonly onAnswer?: (name: string, answer: Answer) => void;
 }
 
-type Case = readonly [MonitoredNode, Inquiry];
+/** One spell in which a Node on one machine is not Ready. Answers that come after its end have no effect. */
+interface Spell {
+  status: MachineStatus;
+  isAsking: boolean;
+}
 
 /** Bounds what a cloud with small batches is asked. The Nodes that have waited longest go first. */
 const BATCHES_PER_PASS = 20;
-/** Counted from the question, so that a slow cloud or a paused process cannot make us act on an old answer. */
-const ORDER_LIFE_MS = 60_000;
-const LONGEST_RETRY_MS = 60_000;
 const UNMANAGED_REST_MS = 300_000;
-const FAILURES_BEFORE_WARNING = 3;
+const KUBELET_LEASES = 'kube-node-lease';
+/** A kubelet renews its Lease every 10 s. */
+const RECENT_MS = 20_000;
 
-/** Asks the cloud about the Nodes that are not Ready, and turns its answers into orders. */
+/** Reads what can be known of the Nodes that are not Ready. It changes nothing. */
 export class Monitor {
-  constructor(private readonly parts: MonitorParts) {}
+  private readonly spells = new Map<string, Spell>();
+  private hasLoggedLeases = false;
+
+  constructor(private readonly options: MonitorOptions) {
+    options.caches.nodes.follow((change) => this.nodeChanged(change));
+  }
+
+  statusOf(name: string): MachineStatus | undefined {
+    return this.spells.get(name)?.status;
+  }
 
   /** It does not wait for the last pass, so a call that hangs holds up only its own Nodes. */
-  pass(): void {
-    const { nodes, lookups } = this.parts;
-    const { now } = this;
-    const idle = [...nodes.underInquiry].filter(([, { isAsking }]) => !isAsking);
-    const room = BATCHES_PER_PASS * lookups.batchSize - (nodes.underInquiry.size - idle.length);
+  async pass(limit = BATCHES_PER_PASS * this.options.lookups.batchSize): Promise<void> {
+    const now = this.options.kernel.clock.now();
+    const idle = [...this.spells].filter(([, { isAsking }]) => !isAsking);
+    const restsUntil = ({ failure, state, askedAt }: MachineStatus): number =>
+      failure?.at ?? (state === 'unmanaged' ? askedAt + UNMANAGED_REST_MS : now);
+    const lastTry = ({ status }: Spell): number => Math.max(status.failure?.failedAt ?? status.askedAt, 0);
     const due = idle
-      .filter(([, { restUntil }]) => restUntil <= now)
+      .filter(([, { status }]) => restsUntil(status) <= now)
       .sort(
         ([, first], [, second]) =>
-          Number(first.askedAt > second.askedAt) - Number(first.askedAt < second.askedAt),
+          lastTry(first) - lastTry(second) || first.status.repeats - second.status.repeats,
       )
-      .slice(0, Math.max(room, 0));
-    void this.examine(due.filter(([, { evidence }]) => evidence));
-    void this.survey(due.filter(([, { evidence }]) => !evidence));
+      .slice(0, Math.max(limit - (this.spells.size - idle.length), 0))
+      .map(([name]) => name);
+    const wasAbsent = (name: string): boolean => isAbsent(this.statusOf(name)?.state);
+    const [absent, others] = [due.filter(wasAbsent), due.filter((name) => !wasAbsent(name))];
+    // Controls cost look-ups, so they join only once a first answer calls for them.
+    const firstLook = this.lookUp(others, false).then(() => this.lookUp(others.filter(wasAbsent), true));
+    await Promise.all([this.lookUp(absent, true), firstLook]);
   }
 
-  private get now(): number {
-    return this.parts.kernel.clock.now();
+  async readLease({ name }: CloudNode): Promise<void> {
+    const spell = this.spells.get(name);
+    const reading = await this.leaseOf(name);
+    if (spell) spell.status = afterLeaseReading(spell.status, reading, this.options.kernel.clock.now());
   }
 
-  /** A first look. No deletion rests on it alone. */
-  private async survey(cases: readonly Case[]): Promise<void> {
-    if (cases.length === 0) return;
-    const answers = await this.parts.lookups.askAll(this.begin(cases), { fresh: true });
-    await this.examine(cases.filter((entry, index) => this.take(entry, answers[index] as Answer)));
-  }
-
-  private async examine(cases: readonly Case[]): Promise<void> {
-    if (cases.length === 0) return;
-    const { answers, hearing } = await askWithWitnesses(this.begin(cases), this.parts);
-    cases.forEach((entry, index) => {
-      const [, { evidence: earlier }] = entry;
-      const evidence = this.take(entry, answers[index] as Answer);
-      // Even "terminated" must be said twice.
-      if (evidence && evidence === earlier) this.rule(entry, evidence, hearing);
-    });
-  }
-
-  private begin(cases: readonly Case[]): CloudNode[] {
-    for (const [, inquiry] of cases) Object.assign(inquiry, { isAsking: true, askedAt: this.now });
-    return cases.map(([{ facts }]) => facts.node);
-  }
-
-  /** Gives the evidence if the machine is said to be absent, and deals with any other answer. */
-  private take([monitored, inquiry]: Case, answer: Answer): Evidence | undefined {
-    if (monitored.inquiry !== inquiry) return undefined;
-    Object.assign(inquiry, { isAsking: false, order: undefined });
-    if (answer.state === 'unknown') return void this.retryLater([monitored, inquiry], answer);
-    inquiry.failures = 0;
-    if (answer.state === 'not-found' || answer.state === 'terminated') {
-      inquiry.evidence = answer.state;
-      return answer.state;
+  private nodeChanged({ key, old, entry }: Change<NodeFacts>): void {
+    if (!entry || entry.isReady || entry.isDeleting || entry.isOptedOut) return void this.spells.delete(key);
+    const now = this.options.kernel.clock.now();
+    const spell = old?.node.providerID === entry.node.providerID ? this.spells.get(key) : undefined;
+    if (!spell) {
+      const absentSince =
+        (old?.isReady ? this.options.caches.memory.historyOf(entry.node)?.absentSince : now) ?? now;
+      const status = { repeats: 0, askedAt: -Infinity, outlivedMs: now - absentSince };
+      this.spells.set(key, { status, isAsking: false });
+    } else if (isAbsent(spell.status.state) && old?.heartbeat !== entry.heartbeat) {
+      spell.status = { ...spell.status, postedAt: now };
     }
-    Object.assign(inquiry, { evidence: undefined, absence: undefined, isHeardFrom: false, hold: undefined });
-    if (answer.state === 'unmanaged') inquiry.restUntil = this.now + UNMANAGED_REST_MS;
-    if (answer.state === 'stopped') inquiry.order = { kind: 'taint', until: inquiry.askedAt + ORDER_LIFE_MS };
-    this.parts.wake(monitored.facts.node.name);
-    return undefined;
   }
 
-  private retryLater([{ facts }, inquiry]: Case, { message, retryAfterMs }: Unknown): void {
-    if (retryAfterMs !== undefined) return void (inquiry.restUntil = this.now + retryAfterMs);
-    const periodMs = this.parts.settings.nodeMonitorPeriodMs;
-    const delayMs = retryDelayMs({ initialMs: periodMs, maxMs: LONGEST_RETRY_MS }, ++inquiry.failures);
-    // The next pass is a period away in any case.
-    inquiry.restUntil = this.now + delayMs - periodMs;
-    if (inquiry.failures < FAILURES_BEFORE_WARNING) return;
-    inquiry.hold = {
-      cause: 'cloud_error',
-      message: `Cannot tell whether the Node's machine exists: ${message}`,
-    };
-    this.parts.reporter.warn(facts.node, inquiry, 'FailedToLookUpInstance', inquiry.hold);
+  /** The controls are asked about at the same time. If the credentials go wrong, they are affected too. */
+  private async lookUp(names: readonly string[], withControls: boolean): Promise<void> {
+    const { caches, lookups, periodMs, kernel, onAnswer } = this.options;
+    const asked = new Map<CloudNode, Spell>();
+    for (const name of names) {
+      const [facts, spell] = [caches.nodes.get(name), this.spells.get(name)];
+      if (facts && spell && !spell.isAsking) asked.set(facts.node, spell);
+    }
+    if (asked.size === 0) return;
+    for (const spell of asked.values()) spell.isAsking = true;
+    const others = (): NodeFacts[] =>
+      caches.nodes.all().filter(({ node }) => !isAbsent(this.statusOf(node.name)?.state));
+    const controls = withControls ? new Controls([...asked.keys()], others(), caches.memory) : undefined;
+    const askedAt = kernel.clock.now();
+    const answerFor = await lookups.askAll([...asked.keys(), ...(controls?.nodes ?? [])]);
+    for (const [node, spell] of asked) {
+      const answer = answerFor(node);
+      const check = controls && { blindness: controls.blindnessAbout(node, answerFor) };
+      spell.status = afterLookUp(spell.status, {
+        answer,
+        askedAt,
+        answeredAt: kernel.clock.now(),
+        periodMs,
+        check,
+      });
+      spell.isAsking = false;
+      onAnswer?.(node.name, answer);
+    }
   }
 
-  private rule([monitored, inquiry]: Case, evidence: Evidence, hearing: Hearing): void {
-    const { memory, reporter, wake } = this.parts;
-    const { node } = monitored.facts;
-    // Use the time of the question. An answer that arrives late proves nothing about the time since.
-    const ruling = judge(toSuspect(monitored, memory), evidence, hearing, inquiry.askedAt);
-    inquiry.absence = ruling.absence;
-    if (ruling.kind === 'wait') inquiry.hold = undefined;
-    else if (ruling.kind === 'hold')
-      reporter.warn(node, inquiry, 'NodeNotDeleted', notDeleted((inquiry.hold = ruling.hold)));
-    else inquiry.order = { kind: 'delete', evidence, until: inquiry.askedAt + ORDER_LIFE_MS };
-    wake(node.name);
+  private async leaseOf(name: string): Promise<LeaseReading> {
+    const { api, clock, log } = this.options.kernel;
+    try {
+      const lease = await api.request({ verb: 'get', resource: LEASES, namespace: KUBELET_LEASES, name });
+      const { spec } = lease as { spec?: { renewTime?: string; leaseDurationSeconds?: number } };
+      const { renewTime = '', leaseDurationSeconds = 0 } = spec ?? {};
+      const isRecent = Math.abs(clock.date().getTime() - Date.parse(renewTime)) < RECENT_MS;
+      return { renewal: renewTime, durationMs: leaseDurationSeconds * 1000, isRecent };
+    } catch (error) {
+      if (hasStatus(error, 404)) return { renewal: 'missing' };
+      const message = `Cannot read a Lease in ${KUBELET_LEASES}, so a Node that the cloud cannot find waits longer`;
+      log[this.hasLoggedLeases ? 'debug' : 'warn']({ node: name, error: describeError(error) }, message);
+      this.hasLoggedLeases = true;
+      return { renewal: 'unreadable' };
+    }
   }
 }

@@ -2,9 +2,7 @@ import { isIP } from 'node:net';
 import { canonicalIP } from '../../contract/helpers.js';
 import { quote } from '../../contract/text.js';
 import { groupedByType, type NodeAddress } from '../../kube/node.js';
-
-/** The kubelet puts its `--node-ip` here. */
-export const PROVIDED_IP_ANNOTATION = 'alpha.kubernetes.io/provided-node-ip';
+import { PROVIDED_IP_ANNOTATION } from '../instances/node-facts.js';
 
 type Addresses = readonly Readonly<NodeAddress>[];
 
@@ -21,19 +19,23 @@ function parseProvidedIPs(annotation: string): string[] | undefined {
   return families.has(0) || families.size < ips.length ? undefined : ips;
 }
 
+export const hasIP = (addresses: Addresses): boolean => addresses.some(({ type }) => type.endsWith('IP'));
+
+/** A Node cannot work without these, so one answer that lacks them takes nothing away. */
+const KEPT_TYPES = ['InternalIP', 'Hostname'];
+
 /**
- * The addresses that a Node should have, as Go makes them. They are the cloud's, with the Node's own Hostname if the
- * cloud has none. The kubelet's IPs go first, and other addresses of their type are dropped.
+ * The addresses that a Node should have. They are the cloud's, with the Node's own of a kept type that the cloud does
+ * not give. The kubelet's IPs go first, and other addresses of their type are dropped.
  */
 export function chooseAddresses(
   offered: Addresses,
   current: Addresses,
   providedIP: string | undefined,
 ): { addresses: Addresses } | { refusal: string } {
-  const isHostname = ({ type }: NodeAddress): boolean => type === 'Hostname';
-  const all = withoutRepeats(
-    offered.some(isHostname) ? offered : [...offered, ...current.filter(isHostname)],
-  );
+  const isKept = ({ type }: NodeAddress): boolean =>
+    KEPT_TYPES.includes(type) && !offered.some((entry) => entry.type === type);
+  const all = withoutRepeats([...offered, ...current.filter(isKept)]);
   if (providedIP === undefined) return { addresses: offered.length > 0 ? groupedByType(all) : current };
   const ips = parseProvidedIPs(providedIP);
   if (!ips) {

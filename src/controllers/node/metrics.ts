@@ -1,9 +1,9 @@
 import type { Histogram } from 'prom-client';
 import type { Metrics, Reading } from '../../kernel/metrics.js';
 import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
-import { isOptedOut } from '../instances/cloud-node.js';
-import type { InstanceMemory } from '../instances/instance-memory.js';
-import { CAUSES, type TrackedNode, type TrackedNodes } from './cache.js';
+import type { NodeCaches } from '../instances/node-caches.js';
+import type { NodeFacts } from '../instances/node-facts.js';
+import { CAUSES, type NodeProblem } from './plan.js';
 
 const GO_BUCKETS = [1, 4, 16, 64, 256, 1024];
 
@@ -42,28 +42,27 @@ export class NodeMetrics {
     );
   }
 
-  initialized(creationTimestamp: string | undefined, now: Date): void {
-    if (creationTimestamp === undefined) return;
+  initialized(creationTimestamp: string, now: Date): void {
+    if (creationTimestamp === '') return;
     const seconds = Math.max(now.getTime() - Date.parse(creationTimestamp), 0) / 1000;
     for (const histogram of this.delays) histogram.observe(seconds);
   }
 
-  follow(nodes: TrackedNodes, memory: InstanceMemory, until: AbortSignal): void {
-    const ours = (): TrackedNode[] =>
-      [...nodes.byName.values()].filter(
-        ({ facts: { node } }) => !isOptedOut(node) && !memory.isUnmanaged(node),
-      );
-    const isAbsent = ({ facts }: TrackedNode): boolean =>
-      memory.historyOf(facts.node)?.absentSince !== undefined;
+  follow(
+    { nodes, memory }: NodeCaches,
+    problemOf: (name: string) => NodeProblem | undefined,
+    until: AbortSignal,
+  ): void {
+    const ours = (): NodeFacts[] => nodes.all().filter((facts) => !memory.whyExcluded(facts));
     this.notFound.from(
-      () => ours().filter((tracked) => tracked.facts.isReady && isAbsent(tracked)).length,
+      () => ours().filter(({ node, isReady }) => isReady && memory.isAbsent(node)).length,
       until,
     );
     this.uninitialized.from(() => {
       const counts: Record<string, number> = {};
-      for (const { facts, progress } of ours()) {
-        const cause = progress.problem?.cause ?? 'waiting';
-        if (!facts.isInitialized) counts[cause] = (counts[cause] ?? 0) + 1;
+      for (const { node, isInitialized } of ours()) {
+        const cause = problemOf(node.name)?.cause ?? 'waiting';
+        if (!isInitialized) counts[cause] = (counts[cause] ?? 0) + 1;
       }
       return counts;
     }, until);

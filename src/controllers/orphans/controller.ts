@@ -1,7 +1,8 @@
 import type { Counter } from 'prom-client';
 import { z } from 'zod';
 import { SERVICES } from '../../kube/api.js';
-import type { Controller, DryRunSection, Kernel } from '../../kernel/controller.js';
+import type { Controller, Kernel } from '../../kernel/controller.js';
+import type { DryRunSection } from '../../kernel/preview.js';
 import type { Reading } from '../../kernel/metrics.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Inventory } from '../../contract/cloud.js';
@@ -93,7 +94,11 @@ export class OrphanController implements Controller {
       found = await this.survey(leader);
     } catch (error) {
       const orphansError = describeError(error);
-      return { data: { orphansError }, text: `Cannot look for orphans: ${orphansError}\n` };
+      return {
+        data: { orphansError },
+        text: `Cannot look for orphans: ${orphansError}\n`,
+        isIncomplete: true,
+      };
     }
     const refusal = refusalOf(found, this.policy);
     const mayDelete = this.policy.orphanPolicy === 'delete' && !refusal;
@@ -161,9 +166,10 @@ export class OrphanController implements Controller {
     return survey({
       listInventory: () => this.listInventory(leader),
       eachService: (put) =>
-        this.kernel
-          .watch<StoredService>({ resource: SERVICES, cache: { put, remove: ignore, retainOnly: ignore } })
-          .listOnce(leader.stopping),
+        this.kernel.list<StoredService>(
+          { resource: SERVICES, cache: { put, remove: ignore, retainOnly: ignore } },
+          leader.stopping,
+        ),
       trackedUids: () => this.services?.trackedUids() ?? [],
       lockKeysOf: (service) => this.services?.lockKeysOf(service) ?? [],
     });

@@ -1,11 +1,10 @@
-import type { LeaderContext } from '../../kernel/leader-context.js';
-import type { CloudNode, Route, Routes } from '../../contract/cloud.js';
+import type { Route, Routes } from '../../contract/cloud.js';
 import type { Logger } from '../../contract/contract.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Verdict } from '../../util/verdict.js';
+import type { RouteCall } from './plan.js';
 import { sortRoutes } from './route-table.js';
 import { describeRoute } from './target.js';
-
-type Failure = Exclude<Verdict, { outcome: 'done' }>;
 
 /** The calls to a cloud's routes. None of them rejects. */
 export class CloudRoutes {
@@ -18,9 +17,9 @@ export class CloudRoutes {
   ) {}
 
   /** By canonical destination. */
-  async list(): Promise<Map<string, Route[]> | Failure> {
+  async list(): Promise<Map<string, Route[]> | Exclude<Verdict, { outcome: 'done' }>> {
     let sorted: ReturnType<typeof sortRoutes> = { byCidr: new Map(), odd: [] };
-    const verdict = await this.leader.calls('routes').read('listRoutes', async (signal) => {
+    const verdict = await this.leader.calls('routes').read('list_routes', async (signal) => {
       sorted = sortRoutes(await this.routes.list(this.leader.context(signal)));
     });
     if (verdict.outcome !== 'done') return verdict;
@@ -31,56 +30,28 @@ export class CloudRoutes {
     return byCidr;
   }
 
-  /** Points each of the `wrong` routes at the Node, or makes one. */
-  ensure(cidr: string, node: CloudNode, wrong: readonly Route[], onDeadline: () => void): Promise<Verdict> {
-    const log = this.log.child({ cidr, node: node.name });
-    return inTurn(wrong.length > 0 ? wrong : [undefined], async (existing) => {
-      const verdict = await this.leader.calls('routes').run(
-        'ensureRoute',
-        (signal) =>
-          this.routes.ensure({
-            ...this.leader.context(signal, log),
-            cidr,
-            node,
-            ...(existing && { existing }),
-          }),
-        { log, onDeadline },
-      );
-      if (verdict.outcome === 'done')
-        log.info({ was: existing && describeRoute(existing) }, 'Routed a pod range to its Node');
-      return verdict;
-    });
-  }
-
-  delete(cidr: string, routes: readonly Route[], onDeadline: () => void): Promise<Verdict> {
-    const log = this.log.child({ cidr });
-    return inTurn(routes, async (route) => {
-      const verdict = await this.leader
+  /** Goes on after a failure, so that one bad route does not hold up the others. Gives the last failure. */
+  async carryOut(cidr: string, { node, routes }: RouteCall, onDeadline: () => void): Promise<Verdict> {
+    const { leader } = this;
+    const log = this.log.child({ cidr, node: node?.name });
+    let result: Verdict = { outcome: 'done' };
+    for (const route of routes.length > 0 ? routes : [undefined]) {
+      const call = (signal: AbortSignal): Promise<void> =>
+        node
+          ? this.routes.ensure({
+              ...leader.context(signal, log),
+              cidr,
+              node,
+              ...(route && { existing: route }),
+            })
+          : this.routes.ensureDeleted({ ...leader.context(signal, log), route: route as Route });
+      const verdict = await leader
         .calls('routes')
-        .run(
-          'deleteRoute',
-          (signal) => this.routes.ensureDeleted({ ...this.leader.context(signal, log), route }),
-          {
-            log,
-            onDeadline,
-          },
-        );
-      if (verdict.outcome === 'done')
-        log.info({ was: describeRoute(route) }, 'Deleted a route to a range that no Node has');
-      return verdict;
-    });
+        .run(node ? 'create_route' : 'delete_route', call, { log, onDeadline });
+      const message = node ? 'Routed a pod range to its Node' : 'Deleted a route to a range that no Node has';
+      if (verdict.outcome === 'done') log.info({ was: route && describeRoute(route) }, message);
+      else result = verdict;
+    }
+    return result;
   }
-}
-
-/** Goes on after a failure, so that one bad route does not hold up the others. Gives the last failure. */
-async function inTurn<Item>(
-  items: readonly Item[],
-  call: (item: Item) => Promise<Verdict>,
-): Promise<Verdict> {
-  let result: Verdict = { outcome: 'done' };
-  for (const item of items) {
-    const verdict = await call(item);
-    if (verdict.outcome !== 'done') result = verdict;
-  }
-  return result;
 }

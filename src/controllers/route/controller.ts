@@ -1,50 +1,81 @@
-import type { Watch } from '../../kube/informer.js';
-import type { Controller, DryRunSection, Kernel } from '../../kernel/controller.js';
-import type { LeaderContext } from '../../kernel/leader-context.js';
+import type { Counter } from 'prom-client';
 import type { Instances, Routes } from '../../contract/cloud.js';
-import { instanceMemoryOf } from '../instances/instance-memory.js';
+import type { Controller, Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
+import type { Reading } from '../../kernel/metrics.js';
+import type { DryRunSection } from '../../kernel/preview.js';
+import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
+import type { Watch } from '../../kube/informer.js';
+import { Lookups } from '../instances/lookups.js';
+import type { NodeCaches } from '../instances/node-caches.js';
+import type { NodeFacts } from '../instances/node-facts.js';
 import { ROUTE_CONTROLLER } from '../names.js';
-import { CloudRoutes } from './cloud-routes.js';
-import { dryRun } from './dry-run.js';
-import { RouteMetrics } from './metrics.js';
-import { NodeCache } from './node-cache.js';
-import { Ownerships } from './ownerships.js';
-import { Scheduler } from './scheduler.js';
 import type { Settings } from '../settings.js';
+import { CloudRoutes } from './cloud-routes.js';
+import { plan } from './plan.js';
+import { previewRoutes } from './preview.js';
+import { RouteReconciler } from './reconciler.js';
+import { RouteNodes } from './route-nodes.js';
+import { RouteTable } from './route-table.js';
+import { Targets } from './targets.js';
+
+const DEFAULT_CONCURRENCY = 32;
 
 /** Routes each Node's pod ranges to it. */
 export class RouteController implements Controller {
   readonly name = ROUTE_CONTROLLER;
   readonly identity = { alias: 'route', eventSource: 'route_controller', serviceAccount: 'route-controller' };
-  readonly watches: readonly [nodes: Watch];
-  private readonly nodes: NodeCache;
-  private readonly metrics: RouteMetrics;
-  private scheduler: Scheduler | undefined;
+  readonly watches: readonly Watch[];
+  private readonly nodes: RouteNodes;
+  private readonly metrics: {
+    readonly queue: QueueMetrics;
+    readonly lists: Counter;
+    readonly unrouted: Reading;
+  };
 
   constructor(
     private readonly cloud: { readonly routes: Routes; readonly instances: Instances | undefined },
+    private readonly caches: NodeCaches,
     private readonly settings: Settings,
     private readonly kernel: Kernel,
   ) {
-    // The memory must hear of a Node before we ask about it.
-    if (cloud.instances) instanceMemoryOf(kernel);
-    this.metrics = new RouteMetrics(kernel.metrics);
-    this.nodes = new NodeCache(cloud.instances);
-    this.watches = [kernel.nodes.subscribe(this.nodes)];
+    const { metrics, clock } = kernel;
+    this.metrics = {
+      queue: queueMetrics(metrics, 'Routes'),
+      lists: metrics.counter('route_controller_route_sync_total', "Attempts to list the cloud's routes.", [
+        'outcome',
+        'trigger',
+      ]),
+      unrouted: metrics.reading(
+        'kube_ccm_nodes_without_routes',
+        'Nodes with a pod range that is not known to be routed to them.',
+      ),
+    };
+    this.nodes = new RouteNodes(caches.nodes, cloud.instances?.ignoresCase, clock);
+    this.watches = [caches.watch];
   }
 
   async run(leader: LeaderContext): Promise<void> {
-    const { cloud, nodes, settings, metrics, kernel } = this;
-    const { clusterCIDRs } = settings;
-    this.scheduler = new Scheduler({
-      ...cloud,
-      nodes,
-      nodeWatch: this.watches[0],
-      settings,
+    const { caches, metrics, kernel } = this;
+    const { clusterCIDRs, routeReconciliationPeriodMs: periodMs } = this.settings;
+    const { concurrency = DEFAULT_CONCURRENCY } = this.cloud.routes;
+    const { cloud, lookups, targets, table } = this.readers(leader);
+    this.nodes.isLeading = true;
+    const reconciler = new RouteReconciler({
+      cloud,
+      concurrency,
+      periodMs,
+      caches,
+      lookups,
+      table,
+      targets,
       metrics,
-      kernel,
       leader,
+      kernel,
     });
+    const isUnrouted = (facts: NodeFacts): boolean =>
+      reconciler.statusesOf(facts).some((status) => 'why' in status);
+    metrics.unrouted.from(() => caches.nodes.all().filter(isUnrouted).length, leader.over);
     kernel.log.info({ clusterCIDRs }, 'The route controller is running');
     if (clusterCIDRs.length === 0)
       kernel.log.warn('No route will be deleted, because the option clusterCIDRs is empty');
@@ -52,21 +83,41 @@ export class RouteController implements Controller {
   }
 
   async dryRun(leader: LeaderContext): Promise<DryRunSection> {
-    const { cloud, nodes, settings, kernel } = this;
-    const listed = await new CloudRoutes(cloud.routes, leader, kernel.log).list();
+    const { cloud, lookups, targets, table } = this.readers(leader);
+    const all = this.caches.nodes.all();
+    for (const cidr of all.flatMap(({ cidrs }) => cidrs)) table.claimChanged(cidr);
+    const store = table.willList();
+    const listed = await cloud.list();
     if (!(listed instanceof Map)) throw new Error(`cannot list the cloud's routes: ${listed.message}`);
-    const ownerships = new Ownerships({
-      instances: cloud.instances,
-      nodes,
-      leader,
-      kernel,
-      settings,
-      onChange: () => {},
-    });
-    return dryRun({ nodes, ownerships, clusterCIDRs: settings.clusterCIDRs }, listed);
+    store(listed);
+    await lookups?.askAll(
+      all.filter((facts) => table.ownershipOf(facts) === 'unknown').map(({ node }) => node),
+    );
+    const planAll = (): Parameters<typeof previewRoutes>[0] =>
+      table.cidrs().flatMap((cidr) => {
+        const observed = table.observe(cidr);
+        return observed ? { cidr, observed, planned: plan(cidr, observed) } : [];
+      });
+    await Promise.all(
+      planAll().flatMap(({ planned }) => (planned.lookUps ?? []).map((route) => targets.lookUp(route))),
+    );
+    return previewRoutes(planAll());
   }
 
-  busyWith(): string[] {
-    return this.scheduler?.busyWith() ?? [];
+  /** All that reads the cloud, for a run and for a dry run alike. */
+  private readers(leader: LeaderContext): {
+    cloud: CloudRoutes;
+    lookups: Lookups | undefined;
+    targets: Targets;
+    table: RouteTable;
+  } {
+    const { caches, nodes, settings, kernel } = this;
+    const { routes, instances } = this.cloud;
+    const { memory } = caches;
+    const { clock } = kernel;
+    const lookups = instances && new Lookups({ instances, memory, leader, kernel });
+    const targets = new Targets({ lookups, caches, nodes, clock });
+    const table = new RouteTable({ nodes, instances, memory, targets, settings, clock });
+    return { cloud: new CloudRoutes(routes, leader, kernel.log), lookups, targets, table };
   }
 }

@@ -1,139 +1,109 @@
-import type { Route } from '../../contract/cloud.js';
-import type { Need } from './need.js';
-import type { RoutedNode } from './node-cache.js';
-import type { Write } from './route-table.js';
-import { cannotCompare, isSameTarget, leadsTo } from './target.js';
+import type { CloudNode, Route } from '../../contract/cloud.js';
+import type { Problem } from '../../kernel/reporter.js';
+import type { NodeFacts } from '../instances/node-facts.js';
+import { type DesiredRoute, desiredRoute } from './desired.js';
+import type { RouteObservation, RouteWrite } from './observation.js';
+import { isSameTarget } from './target.js';
+import { judgeUnclaimed } from './unclaimed.js';
 
-export interface Observed {
-  readonly need: Need;
+/** Points each of the routes at the Node, or makes one if there are none. Without a Node, it deletes them. */
+export interface RouteCall {
+  readonly node?: CloudNode;
   readonly routes: readonly Route[];
-  /** Our last call for this destination. */
-  readonly write: Write | undefined;
-  /** The last list of routes began so long after that call that it must show it. */
-  readonly isWriteSettled: boolean;
-  /** The last list of routes began after that call. */
-  readonly isListedSinceWrite: boolean;
-  /** It also began after the destination last gained or lost a Node. */
-  readonly isListCurrent: boolean;
-  /** When the last list of routes began. */
-  readonly listedAt: number;
-  /** Whether each was read a moment ago, and since the destination last changed. */
-  readonly isFresh: { readonly routes: boolean; readonly nodes: boolean };
-  /** For this long, a list that contradicts a call that succeeded is taken to lag. */
-  readonly doubtMs: number;
-  readonly now: number;
+  /** A watch can lag without knowing it, so these Nodes are read afresh first. */
+  readonly reliesOn: readonly string[];
 }
 
-export type Step =
-  | { readonly kind: 'rest' }
-  | { readonly kind: 'wait'; readonly until: number }
-  | { readonly kind: 'ask'; readonly nodes: readonly RoutedNode[] }
-  | { readonly kind: 'read'; readonly what: 'routes' | 'nodes'; readonly at: number }
-  | Extract<Need, { kind: 'ensure' | 'delete' }>;
-
-export interface Plan {
-  readonly step: Step;
-  /** The route leads to the need's owner. */
-  readonly isRouted: boolean;
+/** The next steps for one destination. Times are on the clock. */
+export interface RoutePlan {
+  readonly desired: DesiredRoute;
+  /** The route leads to the owner. */
+  readonly isRouted?: boolean;
+  readonly call?: RouteCall;
+  /** A list of the routes is needed then. */
+  readonly listAt?: number;
+  /** The cloud should be asked about the machines of these. */
+  readonly lookUps?: readonly Route[];
+  readonly planAgainAt?: number;
+  readonly hold?: Problem;
 }
 
-/** What a destination means for one of the Nodes that have it. */
-export type Standing =
-  | { readonly kind: 'routed' | 'pending' | 'ignored' }
-  /** A `doubtful` route may work, although we cannot vouch for it. */
-  | { readonly kind: 'missing' | 'doubtful'; readonly why: string; readonly isWaiting?: boolean };
+type Steps = Omit<RoutePlan, 'desired'>;
 
-const REST: Step = { kind: 'rest' };
-const read = (what: 'routes' | 'nodes', at = -Infinity): Step => ({ kind: 'read', what, at });
+/** How old a list may be when a route is taken away. A deletion can wait long for its turn. */
+const FRESH_LIST_MS = 120_000;
+const LIST_NOW: Steps = { listAt: -Infinity };
 
-/** The next step towards what a destination needs. Whatever takes a route away first gathers fresh evidence. */
-export function plan(observed: Observed): Plan {
-  const { need } = observed;
-  if (need.kind === 'ask') return { step: need, isRouted: false };
-  if ('owner' in need) return planOwned(need, observed);
-  return {
-    step: need.kind === 'delete' ? planDeletion(need, observed) : planIdle(observed),
-    isRouted: false,
-  };
+export function plan(cidr: string, observed: RouteObservation): RoutePlan {
+  const desired = desiredRoute(observed);
+  if (desired.kind === 'ask') return { desired };
+  if ('owner' in desired) return { desired, ...planOwned(desired, observed) };
+  if (desired.kind === 'unclaimed') return { desired, ...planUnclaimed(cidr, desired.routes, observed) };
+  return { desired, ...awaitOwnRoute(observed) };
 }
 
-/** The step when a call succeeded but the list does not show it. Undefined once the list is to be believed. */
-function awaitLaggingList(write: Write, observed: Observed): Step | undefined {
-  const trustedFrom = write.endedAt + observed.doubtMs;
-  if (!observed.isListedSinceWrite) return REST;
-  return observed.listedAt < trustedFrom ? read('routes', trustedFrom) : undefined;
+/** For a call that succeeded, but that the list does not show. Undefined once the list is to be believed. */
+function awaitLaggingList(write: RouteWrite, { list, doubtMs }: RouteObservation): Steps | undefined {
+  const trustedFrom = write.endedAt + doubtMs;
+  if (!list.followsWrite) return {};
+  return list.startedAt < trustedFrom ? { listAt: trustedFrom } : undefined;
 }
 
 /** A route that we made may no longer be wanted. We can judge that only once a list shows the route. */
-function planIdle(observed: Observed): Step {
-  const { write, isListedSinceWrite } = observed;
-  if (!write) return REST;
-  if (!isListedSinceWrite) return read('routes');
-  return (write.node && awaitLaggingList(write, observed)) ?? REST;
+function awaitOwnRoute(observed: RouteObservation): Steps | undefined {
+  const { write, list } = observed;
+  if (write && !list.followsWrite) return LIST_NOW;
+  return write?.node && awaitLaggingList(write, observed);
 }
 
-function planDeletion(need: Extract<Need, { kind: 'delete' }>, observed: Observed): Step {
-  const { write, isFresh, isListCurrent, now } = observed;
+function reliance(routes: readonly Route[], observed: RouteObservation): string[] {
+  return routes.flatMap((route) => (route.blackhole ? [] : (observed.departureAt(route)?.node.name ?? [])));
+}
+
+function planUnclaimed(cidr: string, unclaimed: readonly Route[], observed: RouteObservation): Steps {
+  const { write, list, now } = observed;
+  const judged = unclaimed.map((route) => judgeUnclaimed(route, cidr, observed));
+  const watching = {
+    lookUps: judged.filter(({ needsLookUp }) => needsLookUp).map(({ route }) => route),
+    planAgainAt: Math.min(...judged.map(({ judgeAgainAt }) => judgeAgainAt)),
+    hold: judged.flatMap(({ ruling }) => (ruling.kind === 'hold' ? ruling.hold : []))[0],
+  };
+  const routes = judged.filter(({ ruling }) => ruling.kind === 'destroy').map(({ route }) => route);
+  if (routes.length === 0) return { ...watching, ...(list.isCurrent ? awaitOwnRoute(observed) : LIST_NOW) };
   if (write && !write.node) {
-    if (write.failure && now < write.failure.retryAt) return { kind: 'wait', until: write.failure.retryAt };
-    const step = write.failure ? undefined : awaitLaggingList(write, observed);
-    if (step) return step;
+    if (write.failure && now < write.failure.at) return { ...watching, planAgainAt: write.failure.at };
+    const lagging = !write.failure && awaitLaggingList(write, observed);
+    if (lagging) return { ...watching, ...lagging };
   }
-  if (!isListCurrent || !isFresh.routes) return read('routes');
-  return isFresh.nodes ? need : read('nodes');
+  if (!list.isCurrent || now - list.endedAt > FRESH_LIST_MS) return { ...watching, ...LIST_NOW };
+  return { ...watching, call: { routes, reliesOn: reliance(routes, observed) } };
 }
 
-function planOwned(need: Extract<Need, { owner: RoutedNode }>, observed: Observed): Plan {
-  const { write, routes, isListCurrent, isFresh, now } = observed;
-  const { owner } = need;
-  const unrouted = (step: Step): Plan => ({ step, isRouted: false });
-  const isRepeat = write?.node !== undefined && isSameTarget(write.node, owner);
+function planOwned(desired: Extract<DesiredRoute, { owner: NodeFacts }>, observed: RouteObservation): Steps {
+  const { write, routes, list, now } = observed;
+  const { node } = desired.owner;
+  const isRepeat = write?.node !== undefined && isSameTarget(write.node, node);
   if (isRepeat && !write.failure) {
-    const step = need.kind === 'keep' ? REST : awaitLaggingList(write, observed);
-    if (step) return { step, isRouted: true };
+    const steps = desired.kind === 'keep' ? {} : awaitLaggingList(write, observed);
+    if (steps) return { ...steps, isRouted: true };
   }
-  if (need.kind === 'keep' && isListCurrent && !mayHaveUndone(observed, owner))
-    return { step: REST, isRouted: true };
-  if (isRepeat && write.failure && now < write.failure.retryAt)
-    return unrouted({ kind: 'wait', until: write.failure.retryAt });
+  if (desired.kind === 'keep' && list.isCurrent && !mayHaveUndone(node, observed)) return { isRouted: true };
+  if (isRepeat && write.failure && now < write.failure.at) return { planAgainAt: write.failure.at };
   // A new range is the common case, and it needs no list.
-  if ((routes.length > 0 || write) && !isListCurrent) return unrouted(read('routes'));
-  if (need.kind === 'blocked') return unrouted(REST);
-  if (need.kind === 'keep') return unrouted({ kind: 'ensure', owner, wrong: [] });
-  if (need.wrong.every(({ blackhole }) => blackhole)) return unrouted(need);
-  return unrouted(!isFresh.routes ? read('routes') : isFresh.nodes ? need : read('nodes'));
+  if ((routes.length > 0 || write) && !list.isCurrent) return LIST_NOW;
+  if (desired.kind === 'blocked') return {};
+  const wrong = desired.kind === 'ensure' ? desired.wrong : [];
+  if (wrong.every(({ blackhole }) => blackhole)) return { call: { node, routes: wrong, reliesOn: [] } };
+  if (now - list.endedAt > FRESH_LIST_MS) return LIST_NOW;
+  return { call: { node, routes: wrong, reliesOn: [node.name, ...reliance(wrong, observed)] } };
 }
 
 /** A lagging list can show a route as right that our own last call has removed or moved. */
-function mayHaveUndone({ write, isWriteSettled, routes }: Observed, owner: RoutedNode): boolean {
-  if (!write || isWriteSettled) return false;
+function mayHaveUndone(owner: CloudNode, observed: RouteObservation): boolean {
+  const { write, list, routes } = observed;
+  if (!write || list.mustShowWrite) return false;
   const { node, failure } = write;
-  return failure !== undefined || node?.uid !== owner.uid || !routes.some((route) => leadsTo(route, node));
-}
-
-/** For a Node that is initialised, and this cloud's. */
-export function standingOf(node: RoutedNode, observed: Observed): Standing {
-  const { need, write } = observed;
-  if (need.kind === 'leave')
-    return {
-      kind: 'doubtful',
-      why: `another Node has the same pod range, and ${need.why}`,
-    };
-  if (!('owner' in need)) return { kind: 'pending' };
-  const { step, isRouted } = plan(observed);
-  if (need.owner.uid !== node.uid) {
-    const why = `the Node ${need.owner.name} has the same pod range`;
-    return step.kind === 'read' && !isRouted ? { kind: 'pending' } : { kind: 'missing', why };
-  }
-  if (isRouted) return { kind: 'routed' };
-  if (need.kind === 'blocked' && step.kind === 'rest') return { kind: 'doubtful', why: need.why };
-  if (!write?.failure || write.node?.uid !== node.uid) return { kind: 'pending' };
-  const mayWork =
-    need.kind !== 'ensure' ||
-    observed.routes.some((route) => leadsTo(route, node) || cannotCompare(route, node));
-  return {
-    kind: mayWork ? 'doubtful' : 'missing',
-    why: write.failure.message,
-    isWaiting: write.failure.isWaiting,
-  };
+  return (
+    failure !== undefined || node?.uid !== owner.uid || !routes.some((route) => observed.leadsTo(route, node))
+  );
 }

@@ -1,35 +1,36 @@
-import type { CloudNode, Route } from '../../contract/cloud.js';
+import ipaddr from 'ipaddr.js';
+import type { Instances, Route } from '../../contract/cloud.js';
 import { canonicalRange } from '../../contract/source-ranges.js';
-import { isSameJson } from '../../util/same-json.js';
+import { cutShort } from '../../kernel/retry.js';
+import type { Clock } from '../../util/clock.js';
+import type { InstanceMemory } from '../instances/instance-memory.js';
+import type { NodeFacts } from '../instances/node-facts.js';
+import type { Settings } from '../settings.js';
+import type { NodeOwnership, RouteObservation, RouteWrite } from './observation.js';
+import type { RouteNodes } from './route-nodes.js';
+import { isForeign, leadsTo } from './target.js';
+import type { Targets } from './targets.js';
 
-/** A call that changed a destination, or may have. */
-export interface Write {
-  /** The Node that it was pointed at. Absent for a deletion. */
-  readonly node?: CloudNode | undefined;
-  readonly endedAt: number;
-  readonly failure?: Failure | undefined;
-}
-
-interface Failure {
-  readonly message: string;
-  /** The cloud asked for a retry later, which is no fault. */
-  readonly isWaiting: boolean;
-  /** Faults in a row. */
-  readonly count: number;
-  readonly retryAt: number;
+export interface RouteTableOptions {
+  readonly nodes: RouteNodes;
+  readonly instances: Instances | undefined;
+  readonly memory: InstanceMemory;
+  readonly targets: Targets;
+  readonly settings: Settings;
+  readonly clock: Clock;
 }
 
 /** The fields that end in `Tick` tell the order of events, which a clock cannot: two may share an instant. */
-export interface Destination {
-  readonly routes: readonly Route[];
-  readonly routesTick: number;
+interface Destination {
+  routes: readonly Route[];
   /** When it last gained or lost a Node. */
-  readonly claimTick: number;
-  readonly write?: Write | undefined;
-  readonly writeTick: number;
+  claimTick: number;
+  write?: RouteWrite | undefined;
+  writeTick: number;
 }
 
-const UNKNOWN: Destination = { routes: [], routesTick: 0, claimTick: 0, writeTick: 0 };
+/** A cloud's list may take this long to show a change. */
+const LIST_LAG_MS = 60_000;
 
 /** Groups a cloud's answer by canonical destination. `odd` has the entries that are no route to a range. */
 export function sortRoutes(listed: readonly Route[]): { byCidr: Map<string, Route[]>; odd: unknown[] } {
@@ -49,53 +50,116 @@ function isWellTyped({ cidr, providerID, nodeName, address }: Route): boolean {
   return [cidr, providerID ?? '', nodeName ?? '', address ?? ''].every((field) => typeof field === 'string');
 }
 
+/** Whether all of `inner` lies in `outer`. A default route lies in nothing: it is never a pod range. */
+function contains(outer: string, inner: string): boolean {
+  const [network, bits] = ipaddr.parseCIDR(outer);
+  const [address, innerBits] = ipaddr.parseCIDR(inner);
+  return address.kind() === network.kind() && innerBits >= Math.max(bits, 1) && address.match(network, bits);
+}
+
 /** What the cloud last listed for each destination, and what we have done to it. */
 export class RouteTable {
   private readonly destinations = new Map<string, Destination>();
   private ticks = 0;
+  private list: { tick: number; startedAt: number; endedAt: number; isEmpty: boolean } | undefined;
 
-  tick(): number {
-    return ++this.ticks;
-  }
-
-  get(cidr: string): Destination {
-    return this.destinations.get(cidr) ?? UNKNOWN;
-  }
+  constructor(private readonly options: RouteTableOptions) {}
 
   cidrs(): string[] {
     return [...this.destinations.keys()];
   }
 
-  listed(byCidr: ReadonlyMap<string, readonly Route[]>): void {
-    for (const cidr of new Set([...this.destinations.keys(), ...byCidr.keys()])) {
-      const routes = byCidr.get(cidr) ?? [];
-      const old = this.get(cidr);
-      // Only the contract's fields count: a provider's own could differ in every list.
-      const isSame = isSameJson(old.routes.map(essenceOf), routes.map(essenceOf));
-      this.change(cidr, { routes, routesTick: isSame ? old.routesTick : this.tick() });
-    }
+  claimantsOf(cidr: string): NodeFacts[] {
+    return this.options.nodes.withRange(cidr);
+  }
+
+  /** Call it when a list begins, and give its answer to the result. That answers whether a route has gone. */
+  willList(): (byCidr: ReadonlyMap<string, readonly Route[]>) => boolean {
+    const { nodes, targets, clock } = this.options;
+    const [tick, startedAt] = [++this.ticks, clock.now()];
+    return (byCidr) => {
+      const routes = [...byCidr.values()].flat();
+      let hasShrunk = false;
+      this.list = { tick, startedAt, endedAt: clock.now(), isEmpty: routes.every(isForeign) };
+      for (const cidr of new Set([...this.destinations.keys(), ...byCidr.keys()])) {
+        const [destination, listed = []] = [this.destination(cidr), byCidr.get(cidr)];
+        hasShrunk ||= listed.length < destination.routes.length;
+        destination.routes = listed;
+        const isIdle = listed.length === 0 && (!destination.write || this.mustShow(destination.write));
+        if (isIdle && nodes.withRange(cidr).length === 0) this.destinations.delete(cidr);
+      }
+      nodes.prune(routes);
+      targets.prune();
+      return hasShrunk;
+    };
   }
 
   claimChanged(cidr: string): void {
-    this.change(cidr, { claimTick: this.tick() });
+    this.destination(cidr).claimTick = ++this.ticks;
   }
 
-  wrote(cidr: string, write: Write): void {
-    this.change(cidr, { write, writeTick: this.tick() });
+  wrote(cidr: string, write: RouteWrite): void {
+    Object.assign(this.destination(cidr), { write, writeTick: ++this.ticks });
   }
 
-  forgetWrite(cidr: string): void {
-    this.change(cidr, { write: undefined });
+  /** A route that has gone may have made room under a quota. Gives the destinations that may be tried again now. */
+  endBackoffs(): string[] {
+    return [...this.destinations].flatMap(([cidr, destination]) => {
+      const { write } = destination;
+      if (!write?.node || !write.failure) return [];
+      destination.write = { ...write, failure: { ...write.failure, ...cutShort(write.failure) } };
+      return cidr;
+    });
   }
 
-  forget(cidr: string): void {
-    this.destinations.delete(cidr);
+  ownershipOf({ node, isOptedOut }: NodeFacts): NodeOwnership {
+    if (isOptedOut) return 'excluded';
+    if (!this.options.instances) return 'managed';
+    const history = this.options.memory.historyOf(node);
+    if (!history) return 'unknown';
+    return history.isUnmanaged ? 'excluded' : history.absentSince === undefined ? 'managed' : 'absent';
   }
 
-  private change(cidr: string, change: Partial<Destination>): void {
-    this.destinations.set(cidr, { ...this.get(cidr), ...change });
+  /** Undefined before the first list. */
+  observe(cidr: string): RouteObservation | undefined {
+    const { nodes, instances, targets, settings, clock } = this.options;
+    const { list } = this;
+    if (!list) return undefined;
+    const { routes = [], write, claimTick = 0, writeTick = 0 } = this.destinations.get(cidr) ?? {};
+    const { clusterCIDRs } = settings;
+    return {
+      claimants: nodes.withRange(cidr),
+      routes,
+      write,
+      list: {
+        startedAt: list.startedAt,
+        endedAt: list.endedAt,
+        isEmpty: list.isEmpty,
+        followsWrite: list.tick > writeTick,
+        isCurrent: list.tick > Math.max(writeTick, claimTick),
+        mustShowWrite: write !== undefined && this.mustShow(write),
+      },
+      doubtMs: Math.min(LIST_LAG_MS, settings.routeReconciliationPeriodMs),
+      now: clock.now(),
+      scope() {
+        if (clusterCIDRs.length === 0) return 'unbounded';
+        return clusterCIDRs.some((outer) => contains(outer, cidr)) ? 'inside' : 'outside';
+      },
+      leadsTo: (route, node) => leadsTo(route, node, instances?.ignoresCase),
+      nodesAt: (route) => nodes.at(route),
+      departureAt: (route) => nodes.departureAt(route),
+      ownershipOf: (facts) => this.ownershipOf(facts),
+      targetOf: (route) => targets.statusOf(route),
+    };
+  }
+
+  private mustShow(write: RouteWrite): boolean {
+    return this.list !== undefined && this.list.startedAt >= write.endedAt + LIST_LAG_MS;
+  }
+
+  private destination(cidr: string): Destination {
+    const destination = this.destinations.get(cidr) ?? { routes: [], claimTick: 0, writeTick: 0 };
+    this.destinations.set(cidr, destination);
+    return destination;
   }
 }
-
-const essenceOf = ({ id, providerID, nodeName, address, blackhole }: Route): string =>
-  [id, providerID, nodeName, address, blackhole].join();

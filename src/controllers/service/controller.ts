@@ -1,5 +1,6 @@
 import { keyOf, type Watch } from '../../kube/informer.js';
-import type { Controller, DryRunSection, Kernel } from '../../kernel/controller.js';
+import type { Controller, Kernel } from '../../kernel/controller.js';
+import type { DryRunSection } from '../../kernel/preview.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { CloudProvider, ProviderContext } from '../../contract/contract.js';
 import { sleep } from '../../util/clock.js';

@@ -139,13 +139,14 @@ export class HttpChannel {
   }
 
   private requestOptions(
-    { method, path, body, accept = 'application/json' }: Exchange,
+    { target, method, path, body, accept = 'application/json' }: Exchange,
     { agent, headers }: Connection,
   ): object {
     // As a flat list, Node.js writes them out without building a table of its own.
     const all = [...headers, 'host', this.server.host, 'accept', accept, 'user-agent', 'kube-ccm'];
     if (body !== undefined) {
-      const type = method === 'PATCH' ? 'application/strategic-merge-patch+json' : 'application/json';
+      const patch = target.isPlainMerge ? 'merge-patch+json' : 'strategic-merge-patch+json';
+      const type = `application/${method === 'PATCH' ? patch : 'json'}`;
       all.push('content-type', type, 'content-length', String(body.length));
     }
     const { hostname, port } = this.address;

@@ -2,7 +2,9 @@ import { publishable } from '../../util/error-text.js';
 import { ApiError, type ApiRequest } from '../api.js';
 import { isProtobuf, Message } from '../protobuf.js';
 
-export type Target = Pick<ApiRequest, 'resource' | 'subresource'> & { readonly verb: string };
+export type Target = Pick<ApiRequest, 'resource' | 'subresource' | 'isPlainMerge'> & {
+  readonly verb: string;
+};
 
 interface Status {
   /** It is the API server's own answer, and not that of something in front of it. */
@@ -56,6 +58,11 @@ function explain(action: string, code: number, message: string): string {
 }
 
 export function refusal(target: Target, code: number, status: Status, retryAfter?: string): ApiError {
+  if (code === 404 && ['list', 'watch'].includes(target.verb)) {
+    const cause = `the API server serves no such resource at ${target.resource.version} (404)`;
+    const wayOut = 'check its apiVersion and plural name, and install its CustomResourceDefinition';
+    return new ApiError(`cannot ${describeTarget(target)}: ${cause}; ${wayOut}`, code);
+  }
   const text = explain(describeTarget(target), code, status.message ?? '');
   const seconds = Number(retryAfter ?? status.details?.retryAfterSeconds);
   // A gateway without a route says 404 too, which tells nothing about the object.

@@ -20,6 +20,8 @@ export function createAwsProvider(options: AwsProviderOptions = {}): Promise<Clo
  * The whole cloud: EC2 instances, VPC routes, and Network Load Balancers with their inventory. Where the
  * configuration lacks the region, the VPC or the cluster ID, it asks the instance that it runs on.
  */
-export function createAwsCloud(options: AwsProviderOptions = {}): Promise<Required<Cloud>> {
+export function createAwsCloud(
+  options: AwsProviderOptions = {},
+): Promise<Required<Omit<Cloud, 'controllers'>>> {
   return buildCloud(options);
 }

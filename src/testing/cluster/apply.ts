@@ -1,36 +1,33 @@
-import { ENDPOINT_SLICES, NODES, type Resource, SERVICES } from '../../kube/api.js';
+import { NODES, type Resource } from '../../kube/api.js';
 import { keyOf } from '../../kube/informer.js';
 import type { StoredNode } from '../../kube/node.js';
 import { mergeNode } from './apply-node.js';
 import type { MemoryCluster, MemoryObject } from './memory-cluster.js';
 
-/** A Service, a Node or an EndpointSlice. */
+/** Any object, of a custom kind too. */
 export interface Manifest {
   readonly kind?: string;
   readonly metadata?: { readonly name?: string; readonly namespace?: string };
 }
 
-const RESOURCES: Record<string, Resource> = {
-  Service: SERVICES,
-  Node: NODES,
-  EndpointSlice: ENDPOINT_SLICES,
-};
+/** These are in `default` unless they name a namespace. Any other kind without one is taken to have none. */
+const NAMESPACED = ['Service', 'EndpointSlice', 'Secret', 'ConfigMap', 'Pod', 'Ingress', 'Lease'];
 
-export function locate({ kind = '', metadata }: Manifest): {
+/** As kubectl guesses it. */
+const pluralOf = (kind: string): string =>
+  `${kind
+    .toLowerCase()
+    .replace(/(?<=[^aeiou])y$/, 'ie')
+    .replace(/(?<=s|x|ch|sh)$/, 'e')}s`;
+
+export function locate({ kind, metadata }: Manifest): {
   resource: Resource;
   place: { name: string; namespace?: string };
 } {
-  const resource = RESOURCES[kind];
-  if (!resource || !metadata?.name) {
-    throw new TypeError('an object needs metadata.name, and the kind Service, Node or EndpointSlice');
-  }
-  return {
-    resource,
-    place: {
-      name: metadata.name,
-      namespace: resource === NODES ? undefined : (metadata.namespace ?? 'default'),
-    },
-  };
+  if (!kind || !metadata?.name) throw new TypeError('an object needs a kind and metadata.name');
+  const namespace = metadata.namespace ?? (NAMESPACED.includes(kind) ? 'default' : undefined);
+  const resource = { group: '', version: 'v1', plural: pluralOf(kind) };
+  return { resource, place: { name: metadata.name, namespace: kind === 'Node' ? undefined : namespace } };
 }
 
 /** Like kubectl apply. What others added to an object stays. What only the last apply had is removed. */
@@ -53,7 +50,9 @@ export class Applier {
       );
       const annotations = { ...Object.fromEntries(others), ...given.metadata.annotations };
       const merged =
-        resource === NODES ? mergeNode(given as StoredNode, last as StoredNode, live as StoredNode) : given;
+        resource.plural === NODES.plural
+          ? mergeNode(given as StoredNode, last as StoredNode, live as StoredNode)
+          : { status: live.status, ...given };
       const { labels } = merged.metadata;
       this.cluster.update(resource, { ...merged, metadata: { ...live.metadata, labels, annotations } });
     } else this.cluster.create(resource, given);

@@ -38,6 +38,9 @@ interface Shelf {
 /** Like the wire, it drops undefined and turns Dates into strings. */
 const copy = <Value>(value: Value): Value => JSON.parse(JSON.stringify(value)) as Value;
 
+const isIn = (namespace: string | undefined, { metadata }: MemoryObject): boolean =>
+  !namespace || metadata.namespace === namespace;
+
 /**
  * An API server in memory, with the rules that the controllers meet: versions, UIDs, finalizers,
  * the status subresource, defaults and watches. The scenario tests hold it to the real one's behaviour.
@@ -69,7 +72,11 @@ export class MemoryCluster implements KubeApi {
     this.usedUids.add(metadata.uid);
     metadata.creationTimestamp = this.timestamp();
     delete metadata.deletionTimestamp;
-    return this.store(resource, resource === SERVICES ? { ...object, status: undefined } : object, undefined);
+    return this.store(
+      resource,
+      resource.plural === SERVICES.plural ? { ...object, status: undefined } : object,
+      undefined,
+    );
   }
 
   /**
@@ -95,7 +102,7 @@ export class MemoryCluster implements KubeApi {
       return this.store(resource, { ...old, metadata, status: object.status }, old);
     return this.store(
       resource,
-      { ...object, metadata, ...(resource === SERVICES && { status: old.status }) },
+      { ...object, metadata, ...(resource.plural === SERVICES.plural && { status: old.status }) },
       old,
     );
   }
@@ -133,6 +140,7 @@ export class MemoryCluster implements KubeApi {
     name = '',
     subresource,
     body,
+    isPlainMerge,
     query,
     signal,
     beforeSend,
@@ -142,7 +150,10 @@ export class MemoryCluster implements KubeApi {
     if (verb === 'list') {
       const only = query?.fieldSelector?.replace('metadata.name=', '');
       const items = only ? [this.get(resource, { namespace, name: only }) ?? []].flat() : this.list(resource);
-      return { items, metadata: { resourceVersion: String(this.version) } };
+      return {
+        items: items.filter((item) => isIn(namespace, item)),
+        metadata: { resourceVersion: String(this.version) },
+      };
     }
     if (verb === 'create') return this.create(resource, body as object);
     if (verb === 'update') return this.write(resource, body as MemoryObject, subresource);
@@ -157,17 +168,17 @@ export class MemoryCluster implements KubeApi {
     }
     return verb === 'get'
       ? current
-      : this.write(resource, strategicMerge(current, copy(body)) as MemoryObject, subresource);
+      : this.write(resource, strategicMerge(current, copy(body), isPlainMerge) as MemoryObject, subresource);
   }
 
   async watch(
-    { resource, resourceVersion, signal }: WatchRequest,
+    { resource, namespace, resourceVersion, signal }: WatchRequest,
     onEvent: (event: WatchEvent) => void,
   ): Promise<void> {
     if (Number(resourceVersion) < this.compactedAt) throw new ApiError('too old resource version', 410);
     const { history, watchers } = this.shelf(resource);
     const isNew = ({ object }: WatchEvent): boolean =>
-      Number(object.metadata.resourceVersion) > Number(resourceVersion);
+      Number(object.metadata.resourceVersion) > Number(resourceVersion) && isIn(namespace, object);
     const deliver = (event: WatchEvent): void =>
       queueMicrotask(() => void (signal.aborted || !isNew(event) || onEvent(copy(event))));
     history.filter(isNew).forEach(deliver);
@@ -177,7 +188,7 @@ export class MemoryCluster implements KubeApi {
   }
 
   private write(resource: Resource, object: MemoryObject, subresource: string | undefined): MemoryObject {
-    if (resource !== NODES) return this.update(resource, object, subresource);
+    if (resource.plural !== NODES.plural) return this.update(resource, object, subresource);
     const old = this.existing(resource, object.metadata) as StoredNode;
     const { uid = old.metadata.uid, resourceVersion = old.metadata.resourceVersion } = object.metadata;
     // The server finds a conflict before it validates.
@@ -188,7 +199,9 @@ export class MemoryCluster implements KubeApi {
   private store(resource: Resource, given: MemoryObject, old: MemoryObject | undefined): MemoryObject {
     const key = keyOf(given.metadata);
     const object: MemoryObject = copy(
-      resource === SERVICES ? admitService(key, given as StoredService, old as StoredService) : given,
+      resource.plural === SERVICES.plural
+        ? admitService(key, given as StoredService, old as StoredService)
+        : given,
     );
     const { metadata } = object;
     for (const field of ['finalizers', 'annotations', 'labels'] as const) {

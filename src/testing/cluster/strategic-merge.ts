@@ -22,14 +22,18 @@ function mergeByType(current: Fields[], patch: Fields[]): Fields[] {
   return merged;
 }
 
-/** The strategic merge patch, for the lists that it merges in our writes: finalizers, conditions and addresses. */
-export function strategicMerge(current: unknown, patch: unknown): unknown {
+/**
+ * The strategic merge patch, for the lists that it merges in our writes: finalizers, conditions and addresses. A plain
+ * merge patch replaces every list.
+ */
+export function strategicMerge(current: unknown, patch: unknown, isPlain = false): unknown {
   if (!isObject(patch)) return patch;
   const result = { ...(isObject(current) && current) };
   for (const [key, value] of Object.entries(patch)) {
     const field = key.replace(DELETE_FROM, '');
     const list = (result[field] ?? []) as unknown[];
     if (value === null) delete result[field];
+    else if (isPlain) result[key] = strategicMerge(result[key], value, isPlain);
     else if (field !== key) result[field] = list.filter((item) => !(value as unknown[]).includes(item));
     else if (key === 'finalizers') result[key] = [...new Set([...list, ...(value as unknown[])])];
     else if (key === 'conditions' || key === 'addresses')

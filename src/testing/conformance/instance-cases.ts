@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Machine } from '../../controllers/instances/answer.js';
-import { isSameMachine } from '../../controllers/instances/cloud-node.js';
+import { isSameMachine } from '../../controllers/instances/node-facts.js';
 import { DEFAULT_BATCH_SIZE } from '../../controllers/instances/lookups.js';
 import { formatAddresses } from '../../controllers/node/addresses.js';
 import { initialLabels } from '../../controllers/node/labels.js';
@@ -59,7 +59,7 @@ const RULES: readonly InstanceRule[] = [
     async check(trial) {
       for (const node of [trial.first, trial.second]) {
         const [{ providerID }] = (await trial.expectRunning({ ...node, providerID: '' })) as [Machine];
-        if (!isSameMachine(providerID, node.providerID))
+        if (!isSameMachine(providerID, node.providerID, trial.instances.ignoresCase))
           throw new Error(`expected ${node.providerID} for ${node.name}, but got ${providerID}`);
       }
     },

@@ -1,7 +1,7 @@
 import type { V1Node } from '@kubernetes/client-node';
 import { checkCloud } from '../../controllers/check-cloud.js';
 import { type Answer, checkAnswers, isMachine, type Machine } from '../../controllers/instances/answer.js';
-import { toCloudNode } from '../../controllers/instances/cloud-node.js';
+import { toCloudNode } from '../../controllers/instances/node-facts.js';
 import type { StoredNode } from '../../kube/node.js';
 import type { CloudNode, Instances } from '../../contract/cloud.js';
 import { buildNode } from '../builders.js';
@@ -77,7 +77,7 @@ export class InstanceTrial {
         this.instances.describe({ ...request, signal: signal ?? deadline });
       // A call that is made to fail may ask for a retry for ever.
       const given = await (signal ? call(signal) : patiently('describe', call, this.options.timeoutMs));
-      answers.push(...checkAnswers(batch, given));
+      answers.push(...checkAnswers(batch, given, this.instances.ignoresCase));
     }
     return answers;
   }

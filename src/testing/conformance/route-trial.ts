@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { V1Node } from '@kubernetes/client-node';
 import { checkCloud } from '../../controllers/check-cloud.js';
-import { toCloudNode } from '../../controllers/instances/cloud-node.js';
+import { toCloudNode } from '../../controllers/instances/node-facts.js';
 import { sortRoutes } from '../../controllers/route/route-table.js';
 import { describeRoute, leadsTo } from '../../controllers/route/target.js';
 import type { StoredNode } from '../../kube/node.js';

@@ -90,9 +90,10 @@ export async function startRoutes(
       harness.apply(...objects);
       await harness.settle();
     },
-    async remove(name: string) {
+    /** By default, for so long that the Node will not register again. */
+    async remove(name: string, thenMs = 30_000) {
       harness.delete(buildNode({ name }));
-      await harness.settle();
+      await harness.advance(thenMs);
     },
   };
 }

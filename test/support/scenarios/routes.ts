@@ -1,9 +1,21 @@
 import { expect, it } from 'vitest';
 import { EVENTS, NODES } from '../../../src/kube/api.js';
+import { FakeCloud } from '../../../src/testing/index.js';
 import { A, B, nodeWith, TestRoutes } from '../../simulation/routes/stage.js';
 import type { NewRig, Rig } from './rig.js';
 
 const V6 = 'fd00:10:0:1::/64';
+
+/** The machine of a runs, and that of the Node `gone` is terminated. */
+function withMachines(routes: TestRoutes) {
+  const cloud = new FakeCloud();
+  cloud.addMachine('a');
+  cloud.addMachine('gone', { state: 'terminated' });
+  return { routes, instances: cloud.instances };
+}
+
+const isHeld = (rig: Rig) =>
+  rig.registry.getSingleMetricAsString('kube_ccm_holds').then((text) => text.endsWith('"alive"} 1'));
 
 async function start(rig: Rig, routes: TestRoutes) {
   await rig.start({ cloud: { routes }, clusterCIDRs: ['10.244.0.0/16', 'fd00:10::/56'] });
@@ -40,6 +52,7 @@ export function routeScenarios(newRig: NewRig) {
     await rig.stop();
     await start(rig, routes);
     expect([rig.writes, routes.changes]).toEqual([['patch nodes'], [`ensure ${A} a`, `ensure ${V6} a`]]);
+    for (const route of routes.table) route.blackhole = true;
     await rig.cluster.delete(NODES, 'a');
     await rig.until(() => routes.table.length === 0);
   });
@@ -65,7 +78,7 @@ export function routeScenarios(newRig: NewRig) {
       await newRig(),
       new TestRoutes([
         { cidr: A, nodeName: 'a' },
-        { cidr: B, nodeName: 'gone' },
+        { cidr: B, providerID: 'fake://gone' },
       ]),
     ];
     freezeWatches(rig);
@@ -73,10 +86,10 @@ export function routeScenarios(newRig: NewRig) {
       routes.before = () => {};
       return rig.cluster.create(NODES, nodeWith('a', A));
     };
-    await rig.start({ cloud: { routes }, clusterCIDRs: ['10.244.0.0/16'] });
-    await rig.until(() => networkOf(rig, 'a'));
+    await rig.start({ cloud: withMachines(routes), clusterCIDRs: ['10.244.0.0/16'] });
+    await rig.until(() => isHeld(rig));
     await rig.until(() => routes.table.length < 2);
-    expect([routes.changes, rig.writes]).toEqual([[`delete ${B}`], ['patch nodes']]);
+    expect(routes.changes).toEqual([`delete ${B}`]);
   });
 
   it('does not move a route back to a Node whose deletion its watch has not shown', async () => {
@@ -94,13 +107,17 @@ export function routeScenarios(newRig: NewRig) {
   });
 
   it('does not judge a route by a list of Nodes that is older than that route', async () => {
-    const [rig, routes] = [await newRig(), new TestRoutes([{ cidr: B, nodeName: 'gone' }])];
+    const [rig, routes] = [await newRig(), new TestRoutes([{ cidr: B, providerID: 'fake://gone' }])];
     freezeWatches(rig);
-    await rig.start({ cloud: { routes }, clusterCIDRs: ['10.244.0.0/16'], routeReconciliationPeriodMs: 20 });
+    await rig.start({
+      cloud: withMachines(routes),
+      clusterCIDRs: ['10.244.0.0/16'],
+      routeReconciliationPeriodMs: 20,
+    });
     await rig.until(() => routes.table.length === 0);
     await rig.cluster.create(NODES, nodeWith('a', A));
     routes.table.push({ cidr: A, nodeName: 'a' });
-    await rig.until(async () => routes.changes.length > 1 || networkOf(rig, 'a'));
+    await rig.until(async () => routes.changes.length > 1 || isHeld(rig));
     expect(routes.changes).toEqual([`delete ${B}`]);
   });
 

@@ -93,10 +93,11 @@ it.each([
 });
 
 describe('leader migration', () => {
+  const withService = (...others: string[]) => ['service-lb-controller', ...others].map((name) => ({ name }));
   const file = (name: string, component: string, version = 'v1') =>
     `apiVersion: controllermanager.config.k8s.io/${version}\r\nkind: LeaderMigrationConfiguration\r\nleaderName: moving\r\nresourceLock: leases\r\ncontrollerLeaders:\r\n  - name: ${name}\r\n    component: ${component}\r\n`;
   const leaseOf = (text: string) =>
-    placeControllers([], ['*'], parseMigrationConfig(text)).running.get('service-lb-controller');
+    placeControllers(withService(), ['*'], parseMigrationConfig(text)).running.get('service-lb-controller');
 
   it.each([
     ['service', '*', 'v1alpha1', 'migration'],
@@ -117,13 +118,17 @@ describe('leader migration', () => {
   });
 
   it('does not warn of controllers that the author supplies', () => {
-    expect(placeControllers(['route', 'cloud-node-lifecycle'], ['*'], DEFAULT_MIGRATION).warnings).toEqual(
-      [],
-    );
+    expect(
+      placeControllers(withService('route', 'cloud-node-lifecycle'), ['*'], DEFAULT_MIGRATION).warnings,
+    ).toEqual([]);
   });
 
   it('obeys --controllers by any name, and refuses an unknown one', () => {
-    expect([...placeControllers(['dns'], ['*', '-service'], undefined).running.keys()]).toEqual(['dns']);
-    expect(() => placeControllers([], ['servce'], undefined)).toThrow('the nearest known name is service');
+    expect([...placeControllers(withService('dns'), ['*', '-service'], undefined).running.keys()]).toEqual([
+      'dns',
+    ]);
+    expect(() => placeControllers(withService(), ['servce'], undefined)).toThrow(
+      'the nearest known name is service',
+    );
   });
 });

@@ -24,7 +24,13 @@ describe('the addresses of a Node', () => {
       'Hostname c, InternalIP 10.0.0.1',
     ],
     ['stay when the cloud has none', '', undefined, 'InternalIP 10.9.9.9, Hostname own'],
-    ['have no repeats', 'Hostname c, Hostname c', undefined, 'Hostname c'],
+    ['have no repeats', 'InternalIP ::1, InternalIP ::1', undefined, 'InternalIP ::1, Hostname own'],
+    [
+      'keep an InternalIP that the cloud does not give',
+      'ExternalIP 1.2.3.4',
+      undefined,
+      'ExternalIP 1.2.3.4, InternalIP 10.9.9.9, Hostname own',
+    ],
     [
       'have only the node IP of its type',
       cloud,
@@ -256,6 +262,52 @@ describe('an initialized Node', () => {
     expect(rig.node('a')).toEqual(before);
     expect(await rig.metric('kube_ccm_ready_nodes_not_found')).toBe(1);
   });
+
+  it.each(['Hostname a', 'InternalDNS a.internal', ''])(
+    'keeps its addresses when one answer has only "%s"',
+    async (offered) => {
+      const rig = await nodeRig();
+      const machine = rig.cloud.addMachine('a', {
+        addresses: parse('InternalIP 10.0.0.1, ExternalIP 1.2.3.4'),
+      });
+      rig.set('a');
+      await rig.settle();
+      machine.addresses = parse(offered);
+      await rig.advance(5 * MINUTE);
+      expect(rig.addresses('a')).toEqual(['InternalIP 10.0.0.1', 'ExternalIP 1.2.3.4']);
+    },
+  );
+
+  it.each(['terminated', 'not-found'])(
+    'is warned when a new machine takes it over from one that is %s',
+    async (state) => {
+      const rig = await nodeRig();
+      await rig.join(['a']);
+      rig.set('a', { ready: false });
+      rig.hooks.describe = () => new Map([['a', { state }]]);
+      rig.set('a', { ready: true });
+      await rig.settle();
+      expect(rig.nodeEvents('a')).toMatchObject([{ type: 'Warning', reason: 'NodeOutOfDate' }]);
+      expect(rig.lastMessage('a')).toMatch(
+        /is Ready, but .*fake:\/\/a.*delete the Node and restart its kubelet/,
+      );
+    },
+  );
+
+  it.each([
+    [undefined, 1],
+    [true, 0],
+  ])(
+    'with ignoresCase %s, is refused %i times a machine whose ID differs in case',
+    async (ignoresCase, refused) => {
+      const rig = await nodeRig({ ignoresCase });
+      rig.hooks.describe = () =>
+        new Map([['a', { state: 'running', providerID: 'my://abc1', addresses: [] }]]);
+      rig.set('a', { ...NEW, providerID: 'my://aBc1' });
+      await rig.settle();
+      expect(rig.taints('a')).toHaveLength(refused);
+    },
+  );
 
   it('is told of a missing providerID and of stale labels, and adding the taint again mends both', async () => {
     const rig = await nodeRig();

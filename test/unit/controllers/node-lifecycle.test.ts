@@ -1,6 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { RetryAfterError } from '../../../src/index.js';
-import { buildNode } from '../../../src/testing/index.js';
+import { ApiError, NODES } from '../../../src/kube/api.js';
+import { buildNode, FakeCloud } from '../../../src/testing/index.js';
+import { managerRig } from '../../support/manager-rig.js';
 import { MINUTE, names, nodeRig, SECOND, SHUTDOWN, UNINITIALIZED } from '../../support/node-rig.js';
 
 const DOWN = { ready: false };
@@ -72,13 +74,62 @@ describe('a Node whose machine is not found', () => {
     expect(rig.node('a')).toBeUndefined();
   });
 
-  it.each([1, 3, 10])('is deleted within a minute when all %i Nodes go at once', async (count) => {
-    const rig = await nodeRig();
-    await rig.join(names(count));
-    rig.cloud.machines.clear();
-    for (const name of names(count)) rig.set(name, DOWN);
-    await rig.advance(MINUTE);
-    expect(rig.existing(names(count))).toEqual([]);
+  it.each([1, 3, 8])(
+    'stays when all %i Nodes go at once, until the cloud shows another machine',
+    async (count) => {
+      const rig = await nodeRig();
+      await rig.join(names(count));
+      rig.cloud.machines.clear();
+      for (const name of names(count)) rig.set(name, DOWN);
+      await rig.advance(15 * MINUTE);
+      expect(rig.existing(names(count))).toEqual(names(count));
+      expect(
+        await rig.metric('kube_ccm_holds', {
+          controller: 'cloud-node-lifecycle-controller',
+          cause: 'unconfirmed',
+        }),
+      ).toBe(count);
+      await rig.join(['new']);
+      await rig.advance(MINUTE);
+      expect([rig.existing(names(count)), await rig.metric('kube_ccm_holds')]).toEqual([[], 0]);
+    },
+  );
+
+  it('stays, with a Warning, for as long as its kubelet renews its Lease', async () => {
+    const rig = await withNodeDown();
+    rig.cloud.machines.delete('a');
+    await rig.renewLease('a', MINUTE);
+    expect(rig.lastMessage('a')).toContain('its kubelet still reports');
+    await rig.renewLease('a', 15 * MINUTE);
+    expect([rig.reasons('a'), await rig.held('alive')]).toEqual([['NodeNotDeleted'], 1]);
+    await rig.advance(70 * SECOND);
+    expect([rig.node('a'), await rig.held('alive')]).toEqual([undefined, 0]);
+  });
+
+  it('stays if its kubelet comes back just before the end of the wait', async () => {
+    const rig = await withNodeDown();
+    await rig.renewLease('a', SECOND);
+    rig.cloud.machines.delete('a');
+    await rig.advance(44 * SECOND);
+    await rig.renewLease('a', 30 * SECOND);
+    expect(rig.node('a')).toBeDefined();
+  });
+
+  it("waits six minutes if the role may not read the kubelet's Lease", async () => {
+    const { cluster, start, addNode, pass } = managerRig();
+    const cloud = new FakeCloud();
+    for (const name of ['a', 'b']) [cloud.addMachine(name), addNode(name, { ready: name === 'b' })];
+    const replica = start({ cloud: { instances: cloud.instances } });
+    replica.intercept = (request) =>
+      request.resource.plural === 'leases'
+        ? Promise.reject(new ApiError('missing the right', 403))
+        : cluster.request(request);
+    await pass(SECOND);
+    cloud.machines.delete('a');
+    await pass(6 * MINUTE);
+    expect(cluster.list(NODES)).toHaveLength(2);
+    await pass(10 * SECOND);
+    expect(cluster.list(NODES)).toHaveLength(1);
   });
 
   it.each([
@@ -322,9 +373,10 @@ describe('a cloud that cannot tell', () => {
     rig.cloud.machines.get('a')!.state = 'terminated';
     let release!: () => void;
     const late = new Promise<void>((resolve) => (release = resolve));
+    let calls = 0;
     rig.hooks.describe = async (request) => {
       const answers = await rig.cloud.instances.describe(request);
-      if (request.nodes.length > 1) await late;
+      if (++calls > 1) await late;
       return answers;
     };
     await rig.advance(70 * SECOND);
@@ -381,6 +433,20 @@ describe("a Node that is not this cloud's", () => {
     await rig.join(['a'], { labels: { 'kube-ccm/unmanaged': 'False' } });
     expect(rig.taints('a')).toEqual([]);
   });
+});
+
+it("counts its passes and questions under Go's names", async () => {
+  const rig = await withNodeDown();
+  await rig.advance(10 * SECOND);
+  rig.cloud.machines.delete('a');
+  await rig.advance(5 * SECOND);
+  const calls = (operation: string, result: string) =>
+    rig.metric('cloud_node_lifecycle_controller_cloud_provider_calls_total', { operation, result });
+  expect([
+    await calls('instance_shutdown', 'success'),
+    await calls('instance_exists', 'instance_not_found'),
+  ]).toEqual([2, 2]);
+  expect(await rig.metric('cloud_node_lifecycle_controller_monitor_nodes_duration_seconds_count')).toBe(4);
 });
 
 describe('the cost of watching Nodes that are not Ready', () => {

@@ -1,7 +1,12 @@
 import { describe, expect, it } from 'vitest';
 import { InstanceMemory } from '../../../src/controllers/instances/instance-memory.js';
-import { toCloudNode } from '../../../src/controllers/instances/cloud-node.js';
+import { factsOf, toCloudNode } from '../../../src/controllers/instances/node-facts.js';
+import { View } from '../../../src/kernel/view.js';
 import { RetryAfterError } from '../../../src/index.js';
+import { EVENTS, NODES } from '../../../src/kube/api.js';
+import { FakeCloud } from '../../../src/testing/index.js';
+import { sleep } from '../../../src/util/clock.js';
+import { managerRig } from '../../support/manager-rig.js';
 import { VirtualClock } from '../../../src/testing/virtual-clock.js';
 import { MINUTE, names, nodeRig, SECOND } from '../../support/node-rig.js';
 
@@ -50,6 +55,34 @@ describe('a cloud that throws for a whole batch', () => {
   });
 });
 
+describe('a cloud that is slow to fail for one Node', () => {
+  it.each(
+    ['n0', 'n1', 'n7'].flatMap((bad) => [
+      [bad, 'fails after 20 s'],
+      [bad, 'hangs'],
+    ]),
+  )('initializes the others of its batch when the look-up of %s %s', async (bad, how) => {
+    const { clock, cluster, start, addNode, pass } = managerRig();
+    const cloud = new FakeCloud();
+    const describe = async (request: any) => {
+      if (!request.nodes.some(({ name }: any) => name === bad)) return cloud.instances.describe(request);
+      await sleep(clock, how === 'hangs' ? 60 * MINUTE : 20 * SECOND);
+      throw new Error('timed out');
+    };
+    for (const name of names(10)) [cloud.addMachine(name), addNode(name, { uninitialized: true })];
+    const replica = start({ cloud: { instances: { describe } } });
+    await pass(MINUTE);
+    const warned = cluster.list<any>(EVENTS).filter(({ type }) => type === 'Warning');
+    expect(warned.map(({ involvedObject }) => involvedObject.name)).toContain(bad);
+    await pass(1.5 * MINUTE);
+    const tainted = cluster.list<any>(NODES).filter(({ spec }) => spec.taints?.length);
+    expect(tainted.map(({ metadata }) => metadata.name)).toEqual([bad]);
+    replica.stop();
+    await pass(SECOND);
+    expect(replica.outcome).toBe('stopped');
+  });
+});
+
 it('warns of a new Node that the cloud keeps putting off', async () => {
   const rig = await nodeRig();
   rig.cloud.fail(new RetryAfterError('not now', { afterMs: 10 * SECOND }));
@@ -62,15 +95,16 @@ it('warns of a new Node that the cloud keeps putting off', async () => {
 });
 
 it('goes on remembering a Node after a late answer about another machine of its name', () => {
-  const memory = new InstanceMemory(new VirtualClock());
+  const nodes = new View(factsOf);
+  const memory = new InstanceMemory(nodes, new VirtualClock());
   const stored = (providerID: string): any => ({ metadata: { name: 'a', uid: '1' }, spec: { providerID } });
   const running = (providerID: string) => ({ state: 'running', providerID, addresses: [] }) as const;
-  memory.put('a', stored(''));
-  memory.put('a', stored('fake://new'));
+  nodes.put('a', stored(''));
+  nodes.put('a', stored('fake://new'));
   const node = toCloudNode(stored('fake://new'));
   memory.record(toCloudNode(stored('')), running('fake://old'));
   expect(memory.historyOf(node)).toBeUndefined();
   // The route controller asks until there is a history.
   memory.record(node, running('fake://new'));
-  expect(memory.isUnmanaged(node)).toBe(false);
+  expect(memory.historyOf(node)?.isUnmanaged).toBe(false);
 });

@@ -64,12 +64,18 @@ describe('the life of a route', () => {
     },
   );
 
-  it('makes no call while idle, and mends drift at the re-check', async () => {
+  it('makes one list in an idle minute, and mends drift then', async () => {
     const routes = new TestRoutes();
     const stage = await startRoutes(routes, [nodeWith('a', A)]);
-    [routes.calls, routes.table] = [[], [{ cidr: B, nodeName: 'gone' }]];
+    [routes.calls, routes.table] = [
+      [],
+      [
+        { cidr: A, nodeName: 'other' },
+        { cidr: B, blackhole: true },
+      ],
+    ];
     await stage.add(nodeWith('a', A, { labels: { edited: 'yes' }, ready: false }));
-    await stage.advance(5 * MINUTE - 1);
+    await stage.advance(MINUTE - 1);
     expect(routes.calls).toEqual([]);
     await stage.advance(1);
     expect(routes.table).toEqual([{ cidr: A, nodeName: 'a' }]);
@@ -137,17 +143,20 @@ describe('deleting', () => {
       null,
     ];
     const stale = [
-      { cidr: B, nodeName: 'a' },
+      { cidr: B, nodeName: 'gone' },
       { cidr: C, blackhole: true },
       { cidr: V6, providerID: 'fake://gone' },
     ];
     const routes = new TestRoutes([...spared, ...stale]);
-    await startRoutes(routes, [nodeWith('a', A)]);
+    const machines = new FakeCloud();
+    machines.addMachine('a');
+    const stage = await startRoutes(routes, [nodeWith('a', A)], { machines });
+    await stage.advance(MINUTE);
     expect(routes.table).toEqual([...spared, { cidr: A, nodeName: 'a' }]);
   });
 
   it('takes nothing without a cluster CIDR', async () => {
-    const routes = new TestRoutes([{ cidr: B, nodeName: 'gone' }]);
+    const routes = new TestRoutes([{ cidr: B, blackhole: true }]);
     await startRoutes(routes, [nodeWith('a', A)], { clusterCIDRs: [] });
     expect(routes.changes).toEqual([`ensure ${A} a`]);
   });
@@ -161,7 +170,7 @@ describe('deleting', () => {
   });
 
   it('is tried again after a failure', async () => {
-    const routes = new TestRoutes([{ cidr: A, nodeName: 'gone' }]);
+    const routes = new TestRoutes([{ cidr: A, blackhole: true }]);
     const mend = failing(routes, 'delete');
     const stage = await startRoutes(routes);
     mend();
@@ -173,6 +182,7 @@ describe('deleting', () => {
     const routes = new TestRoutes();
     const stage = await startRoutes(routes, [nodeWith('a', A)]);
     const release = holding(routes, 'delete');
+    routes.table[0]!.blackhole = true;
     stage.delete(nodeWith('a', A));
     await expect.poll(() => routes.calls, { interval: 1 }).toContain(`delete ${A}`);
     stage.apply(nodeWith('b', A), nodeWith('c', C));
@@ -187,8 +197,8 @@ describe('deleting', () => {
     const routes = new TestRoutes();
     const nodes = Array.from({ length: 40 }, (_, index) => nodeWith(`n${index}`, `10.244.${index}.0/24`));
     const stage = await startRoutes(routes, nodes);
-    for (const { metadata } of nodes) await stage.remove(metadata!.name!);
-    await stage.advance(5000);
+    for (const { metadata } of nodes) await stage.remove(metadata!.name!, 1);
+    await stage.advance(35_000);
     expect(routes.table).toEqual([]);
     expect(routes.calls.filter((call) => call === 'list').length).toBeLessThan(16);
   });
@@ -257,7 +267,7 @@ describe('Nodes that are not ours, or not yet', () => {
     const stage = await startRoutes(routes, [nodeWith('edge', A, { labels: OPTED_OUT }), nodeWith('c', C)]);
     expect([routes.changes, stage.verdict('edge'), await stage.unrouted()]).toEqual([[], undefined, 1]);
     await stage.add(nodeWith('edge', A));
-    expect(routes.changes.sort()).toEqual([`delete ${B}`, `move ${A} edge`, `move ${C} c`]);
+    expect(routes.changes.sort()).toEqual([`move ${A} edge`, `move ${C} c`]);
   });
 
   it('leaves an unmanaged Node and the routes to it alone', async () => {
@@ -276,7 +286,7 @@ describe('Nodes that are not ours, or not yet', () => {
     const mend = machines.fail(new Error('no answer'));
     const routes = new TestRoutes([
       { cidr: B, nodeName: 'gone' },
-      { cidr: C, nodeName: 'a' },
+      { cidr: C, nodeName: 'a', blackhole: true },
     ]);
     const stage = await startRoutes(routes, nodes, { machines });
     expect([routes.changes, stage.verdict('b'), await stage.unrouted()]).toEqual([[], undefined, 2]);
@@ -368,7 +378,7 @@ describe('a cloud that lags, fails or throttles', () => {
   it.for([() => Promise.reject(new Error('denied')), async () => ({ routes: [] })])(
     'changes nothing before a list has worked (%#)',
     async (list) => {
-      const routes: any = Object.assign(new TestRoutes([{ cidr: B, nodeName: 'gone' }]), { list });
+      const routes: any = Object.assign(new TestRoutes([{ cidr: B, blackhole: true }]), { list });
       const stage = await startRoutes(routes, [nodeWith('a', A)]);
       expect([routes.changes, stage.verdict('a'), await stage.unrouted()]).toEqual([[], undefined, 1]);
       delete routes.list;

@@ -1,5 +1,6 @@
 import { ENDPOINT_SLICES, SERVICES } from '../../../kube/api.js';
 import type { Watch } from '../../../kube/informer.js';
+import { SMALL_NODES } from '../../../kube/node-protobuf.js';
 import type { Kernel } from '../../../kernel/controller.js';
 import type { CloudProvider } from '../../../contract/contract.js';
 import { Backends } from '../nodes/backends.js';
@@ -49,9 +50,9 @@ export class Caches {
     // Servers before 1.31 cannot select Services by type.
     this.serviceWatch = kernel.watch({ resource: SERVICES, cache: this.services });
     this.backendWatches = [
-      kernel.nodes.subscribe(this.nodes),
+      kernel.watch({ ...SMALL_NODES, cache: this.nodes }),
       ...(provider.wantsEndpointSlices
-        ? [kernel.watch({ resource: ENDPOINT_SLICES, cache: slices, query, isOptional: true })]
+        ? [kernel.watch({ resource: ENDPOINT_SLICES, cache: slices, query })]
         : []),
     ];
   }

@@ -1,3 +1,4 @@
+import { hasStatus } from '../../../kube/api.js';
 import { type Cache, keyOf } from '../../../kube/informer.js';
 import { isSameJson } from '../../../util/same-json.js';
 import { type StoredSlice, withoutManagedFields } from './stored.js';
@@ -69,6 +70,11 @@ export class SliceCache implements Cache<StoredSlice> {
   retainOnly(keys: ReadonlySet<string>): void {
     for (const key of this.serviceKeys.keys()) if (!keys.has(key)) this.remove(key);
     this.isFilled = true;
+  }
+
+  /** Without the right to list these, the Services that need none are still served. */
+  listFailed(error: unknown): boolean {
+    return hasStatus(error, 403);
   }
 
   private changed(serviceKey: string, group: Group): void {

@@ -14,7 +14,7 @@ import { readSettings } from './settings.js';
 export async function buildCloud(
   { cloudConfig, log, registry }: Parameters<typeof buildProvider>[0],
   timeouts: Timeouts = DEFAULT_TIMEOUTS,
-): Promise<Required<Cloud>> {
+): Promise<Required<Omit<Cloud, 'controllers'>>> {
   const typed = parseConfig(cloudConfig, log);
   const settings = readSettings(typed, log);
   const [connect, metrics] = [await loadSdk(typed), createMetrics(registry)];
