@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import type { ValueType } from './value-types.js';
 
 /** One thing that can be tuned. In a table, its key is the name that programs use. */
@@ -40,7 +41,8 @@ export function readOptions<Table extends SettingTable>(
     const { type } = setting;
     const value = given.get(key) === undefined ? defaultOf(setting) : type.check(given.get(key));
     if (value !== undefined) return [key, value];
-    throw badOption(`${prefix}${key}: expected ${type.expectedInCode ?? type.expected}`);
+    const got = inspect(given.get(key), { breakLength: Infinity, maxStringLength: 100 });
+    throw badOption(`${prefix}${key}: expected ${type.expectedInCode ?? type.expected}, but got ${got}`);
   });
   const values = Object.fromEntries(entries) as ValuesOf<Table>;
   const conflict = conflictIn(values, String);

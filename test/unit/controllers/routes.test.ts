@@ -416,6 +416,6 @@ describe('a cloud that lags, fails or throttles', () => {
 
 it('refuses a cluster CIDR that is no range', async () => {
   await expect(startRoutes(new TestRoutes(), [], { clusterCIDRs: ['10.244.0.0'] })).rejects.toThrow(
-    'clusterCIDRs[0]: "10.244.0.0" is not a CIDR range',
+    /clusterCIDRs: expected .* a CIDR range .* but got \[ '10.244.0.0' \]/,
   );
 });
