@@ -15,10 +15,11 @@ import {
 } from '../spec/annotations.js';
 import { goMap, goText, goTlsPorts } from '../spec/go-reading.js';
 import type { Listener } from '../spec/model.js';
-import { CREATED_TAG, isReservedKey, type Tags, UID_TAG } from '../tags.js';
+import { CREATED_TAG, isReservedKey, type Tags, UID_TAG } from '../stored/tags.js';
 import { CHECK_FIELDS, type Found, wouldDisturb } from './differences.js';
-import { isKeptByRelease, type Kept, keptTags, readKept } from './kept.js';
-import { goFollows, releaseFollows } from './readings.js';
+import { type Kept, keptTags, readKept } from '../stored/kept.js';
+import { format1Follows, format1Tags, isInertInFormat1 } from '../stored/format-1.js';
+import { goFollows } from './readings.js';
 
 export interface Adoption {
   /** The annotations to act on. */
@@ -37,9 +38,9 @@ function atFirstSight(found: Found, tags: Tags, config: Config): Kept {
   const { service } = found;
   const isFromGo = !(UID_TAG in tags);
   const wasFollowed = (name: Name): boolean =>
-    isFromGo ? goFollows(service, name) : releaseFollows(service, name, config, CREATED_TAG in tags);
+    isFromGo ? goFollows(service, name) : format1Follows(service, name, config, CREATED_TAG in tags);
   const names = NAMES.filter(
-    (name) => isKeptByRelease(service, tags, name) || (!wasFollowed(name) && wouldDisturb(found, name)),
+    (name) => isInertInFormat1(service, tags, name) || (!wasFollowed(name) && wouldDisturb(found, name)),
   );
   return { names, rules: isFromGo ? 'go' : peek(service, 'security-groups') && 'release' };
 }
@@ -76,7 +77,7 @@ function explain(service: Service, name: Name): string {
 }
 
 /**
- * An annotation may have had no effect, or a different one, under the Go controller or an earlier release.
+ * An annotation may have had no effect, or a different one, under the Go controller or in format 1.
  * Its effect must not change at the take-over, when nobody is watching. So the NLB's tags record such
  * annotations until each is edited.
  */
@@ -94,7 +95,11 @@ export function adopt(
   for (const name of ignored) events.warning('IgnoredAnnotation', explain(service, name));
   const given = readAnnotations(request, ignored);
   for (const name of ignored) Object.assign(given, existing && earlierMeaning(existing.found, name));
-  const tags = { ...(isCreatedByUs && { [CREATED_TAG]: 'true' }), ...keptTags(service, kept) };
+  const tags = {
+    ...(isCreatedByUs && { [CREATED_TAG]: 'true' }),
+    ...keptTags(service, kept),
+    ...format1Tags(service, kept.names),
+  };
   return { given, kept, isCreatedByUs, tags };
 }
 

@@ -4,7 +4,7 @@ import type { Access } from '../spec/access.js';
 import { type Name, peek, PREFIX } from '../spec/annotations.js';
 import type { Listener } from '../spec/model.js';
 import type { Scheme } from '../spec/scheme.js';
-import type { Kept } from './kept.js';
+import type { Kept } from '../stored/kept.js';
 
 interface Outcome {
   readonly kept: Kept;

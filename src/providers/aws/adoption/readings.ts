@@ -1,11 +1,9 @@
 import type { Service } from '../../../index.js';
-import type { Config } from '../config/config.js';
-import { isBad, type Name, peek, textOf } from '../spec/annotations.js';
+import { isBad, type Name } from '../spec/annotations.js';
 import { PRESERVE, PROXY } from '../spec/attributes.js';
 import { goMap, goText, isGoBoolean } from '../spec/go-reading.js';
-import { isInternalByClass, schemeDoubt } from '../spec/scheme.js';
 
-// Says which annotations an earlier manager read exactly as this one does. An edit of such text is applied at once.
+// Says which annotations cloud-provider-aws reads exactly as this one does. An edit of such text is applied at once.
 
 const always = (): boolean => true;
 const isGoGroupAttribute = (item: string): boolean =>
@@ -34,37 +32,4 @@ export function goFollows(service: Service, name: Name): boolean {
   if (name === 'access-log-enabled')
     return isGoBoolean(text) && goText(service, 'access-log-s3-bucket-name') !== '';
   return GO_FOLLOWS[name]?.(text) ?? false;
-}
-
-const NEW_SINCE_RELEASE: readonly Name[] = [
-  'attributes',
-  'alpn-policy',
-  'healthcheck-success-codes',
-  'ip-address-type',
-  'manage-backend-security-group-rules',
-  'multi-cluster-target-group',
-  'security-group-prefix-lists',
-];
-
-/** Of version 0.1. Text that it refused, and that is still bad, counts as followed: the Service stays invalid. */
-export function releaseFollows(
-  service: Service,
-  name: Name,
-  config: Config,
-  isCreatedByUs: boolean,
-): boolean {
-  switch (name) {
-    case 'proxy-protocol':
-      return isCreatedByUs;
-    case 'security-groups':
-      return config.NLBSecurityGroupMode === 'Managed';
-    case 'scheme':
-      return !schemeDoubt(service) && !isInternalByClass(service);
-    case 'ssl-cert':
-      return !/[,\n]/.test(textOf(service, name) ?? '');
-    case 'target-group-attributes':
-      return Object.keys(peek(service, name) ?? {}).every((key) => [PROXY, PRESERVE].includes(key));
-    default:
-      return !NEW_SINCE_RELEASE.includes(name);
-  }
 }

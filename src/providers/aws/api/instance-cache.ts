@@ -4,7 +4,7 @@ import type { LoadBalancerNode } from '../../../index.js';
 import { type AwsApi, inBatches } from './aws-api.js';
 import { FILTER_VALUES, findInstances } from './find-instances.js';
 import { parseProviderID } from './provider-id.js';
-import { clusterIdsIn, fromList } from '../tags.js';
+import { clusterIdsIn, fromList } from '../stored/tags.js';
 
 export interface Instance {
   readonly id: string;

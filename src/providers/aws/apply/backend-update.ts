@@ -1,14 +1,14 @@
 import { defaultLoadBalancerName, type LoadBalancerRequest } from '../../../index.js';
 import { instanceIdsOf } from '../api/instance-cache.js';
-import { needsOf } from '../plan/flows.js';
+import { rulesForFlows } from '../plan/flows.js';
 import { defaultAttributes } from '../plan/group-attributes.js';
 import {
-  standingAccess,
-  standingKind,
-  standingLabels,
-  standingNeeds,
+  fallbackAccess,
+  fallbackKind,
+  fallbackLabels,
+  fallbackRules,
   writesNodeRules,
-} from '../plan/standing.js';
+} from '../plan/fallback.js';
 import { targetSteps } from '../plan/target-steps.js';
 import { desiredTargets, type Port, portsOf, type Targets } from '../plan/targets.js';
 import {
@@ -103,7 +103,7 @@ export async function followNodes(shared: Shared, request: LoadBalancerRequest):
   const vpcSubnets = await listSubnets(run.aws, vpcId);
   const common = {
     ...{ clusterId, vpcSubnets },
-    labels: standingLabels(service, balancer.tags),
+    labels: fallbackLabels(service, balancer.tags),
     isShared: peek(service, 'multi-cluster-target-group') ?? isBad(service, 'multi-cluster-target-group'),
     zones: balancer.resource.AvailabilityZones?.flatMap(({ ZoneName }) => ZoneName ?? []) ?? [],
   };
@@ -114,7 +114,7 @@ export async function followNodes(shared: Shared, request: LoadBalancerRequest):
     );
     // A listener that was added by hand may lead to other machines, on a port that nodes must not open.
     if (!isOurs && entry?.nodePort !== group.port) return [];
-    return { port, arn, group, portName: entry?.name ?? '', kind: standingKind(service, group), entry };
+    return { port, arn, group, portName: entry?.name ?? '', kind: fallbackKind(service, group), entry };
   });
   // Without its slices or its port, the pods of a group are unknown, which is not the same as none.
   const known = served.filter(({ kind, entry }) => kind !== 'ip' || (entry && request.endpointSlices));
@@ -134,21 +134,21 @@ export async function followNodes(shared: Shared, request: LoadBalancerRequest):
       preservesClients: defaultAttributes(group)[PRESERVE] === 'true',
     }));
   const balancerName = defaultLoadBalancerName(service);
-  const access = standingAccess(service, balancer.tags);
+  const access = fallbackAccess(service, balancer.tags);
   const path = {
     balancerName,
     subnets: subnetsOf(vpcSubnets, balancer.resource),
     isFilteredAtNlb: false,
     viaGroup: undefined,
   };
-  const computed = access ? needsOf({ ...path, access }, flows).required : [];
+  const computed = access ? rulesForFlows({ ...path, access }, flows).required : [];
   const inUse = flows.flatMap(({ ports, group }) => [...ports, Number(group.check.port)]);
   if (places.length > 0 && writesNodeRules(service, balancer.tags)) {
     const { warning } = await nodeRules.apply(
       run,
       {
         ...{ service, vpcId, clusterId },
-        needs: (groups) => standingNeeds(groups, balancerName, inUse, computed),
+        needs: (groups) => fallbackRules(groups, balancerName, inUse, computed),
         instances: places.flatMap(({ instances }) => instances),
         mayBeElsewhere: flows.length < served.length || places.some((place) => place.mayBeElsewhere),
       },

@@ -5,12 +5,12 @@ import {
   type ServiceRequest,
 } from '../../../index.js';
 import { CLUSTER_ANNOTATION, REGION_ANNOTATION } from '../account.js';
-import { readKept } from '../adoption/kept.js';
+import { readKept } from '../stored/kept.js';
 import type { AwsApi } from '../api/aws-api.js';
 import { hasCode, ignoreNotFound } from '../api/aws-error.js';
 import { regionOfZone } from '../config/config.js';
 import { deleteTargetGroupStep } from '../plan/draining.js';
-import { NO_NEEDS } from '../plan/node-rule-plan.js';
+import { NO_RULES } from '../plan/node-rule-plan.js';
 import { deleteGroupStep } from '../plan/own-group-plan.js';
 import { listSecurityGroups } from '../plan/rules.js';
 import {
@@ -22,8 +22,8 @@ import {
 } from '../read/resources.js';
 import { isImplementedElsewhere, peek, PREFIX } from '../spec/annotations.js';
 import { PROTECTION } from '../spec/attributes.js';
-import { securityGroupName } from '../spec/names.js';
-import { clusterIdsIn, fromList, toList, UID_TAG } from '../tags.js';
+import { securityGroupName } from '../stored/names.js';
+import { clusterIdsIn, fromList, toList, UID_TAG } from '../stored/tags.js';
 import { Run } from './run.js';
 import type { Shared } from './shared.js';
 
@@ -123,7 +123,7 @@ export async function deleteAll(shared: Shared, request: ServiceRequest): Promis
   await markAsOurs(aws, groups, uid);
   if (resources.balancer) await deleteBalancer(aws, service, resources.balancer);
   await run.steps(groups.map(deleteTargetGroupStep));
-  const goal = { service, vpcId, clusterId, needs: () => NO_NEEDS, instances: [], mayBeElsewhere: false };
+  const goal = { service, vpcId, clusterId, needs: () => NO_RULES, instances: [], mayBeElsewhere: false };
   await nodeRules.apply(run, goal, true);
   nodeRules.forget(service);
   run.finish();

@@ -11,10 +11,10 @@ import { type AwsApi } from '../api/aws-api.js';
 import type { Config } from '../config/config.js';
 import type { Instance } from '../api/instance-cache.js';
 import { allOf } from '../plan/flows.js';
-import { type GroupPlan, type Needs, NO_NEEDS, planGroup } from '../plan/node-rule-plan.js';
+import { type GroupPlan, type WantedRules, NO_RULES, planGroup } from '../plan/node-rule-plan.js';
 import { isRange, keyOf, listSecurityGroups, type Rule } from '../plan/rules.js';
-import { ACCESS, inPart, listSome, NODE_RULES, type Step } from '../plan/step.js';
-import { clusterIdsIn, fromList } from '../tags.js';
+import { ACCESS, inPart, listSome, NODE_RULES, type AwsStep } from '../plan/step.js';
+import { clusterIdsIn, fromList } from '../stored/tags.js';
 import type { Run } from './run.js';
 
 export interface RuleGoal {
@@ -22,7 +22,7 @@ export interface RuleGoal {
   readonly vpcId: string | undefined;
   readonly clusterId: string | undefined;
   /** Given all the security groups of the VPC. */
-  needs(groups: readonly SecurityGroup[]): Needs;
+  needs(groups: readonly SecurityGroup[]): WantedRules;
   readonly instances: readonly Instance[];
   readonly mayBeElsewhere: boolean;
 }
@@ -105,7 +105,7 @@ export class NodeRules {
     return unlessAborted(work, run.aws.signal);
   }
 
-  async preview(aws: AwsApi, goal: RuleGoal): Promise<{ steps: Step[]; warning: string | undefined }> {
+  async preview(aws: AwsApi, goal: RuleGoal): Promise<{ steps: AwsStep[]; warning: string | undefined }> {
     const { plans, warning } = await this.plan(aws, goal);
     return { steps: [...plans.values()].flatMap(({ open, close }) => [...open, ...close]), warning };
   }
@@ -116,7 +116,10 @@ export class NodeRules {
   }
 
   /** A node port that another Service has taken must not stay open to the old one's clients. */
-  private withoutTakenPorts(service: Service, needs: Needs): { needs: Needs; lingering: number[] } {
+  private withoutTakenPorts(
+    service: Service,
+    needs: WantedRules,
+  ): { needs: WantedRules; lingering: number[] } {
     const isOld = ({ from }: Rule): boolean => !needs.required.some((rule) => rule.from === from);
     if (!needs.tolerated.some(isOld)) return { needs, lingering: [] };
     const taken = new Set(this.rivalsOf(service).flatMap(nodePortsOf));
@@ -166,7 +169,7 @@ export class NodeRules {
       return planGroup(
         group,
         name,
-        isUnknown ? { ...needs, required: [], tolerated: allOf(needs) } : NO_NEEDS,
+        isUnknown ? { ...needs, required: [], tolerated: allOf(needs) } : NO_RULES,
         heirOf,
       );
     };

@@ -1,6 +1,6 @@
 import { type Logger, RetryAfterError } from '../../../index.js';
 import type { AwsApi } from '../api/aws-api.js';
-import { listSome, type Step } from '../plan/step.js';
+import { listSome, type AwsStep } from '../plan/step.js';
 
 /** Runs the steps of one provider call. A part that fails stops only itself and the parts that need it. */
 export class Run {
@@ -12,7 +12,7 @@ export class Run {
     private readonly log: Logger,
   ) {}
 
-  async steps(steps: readonly Step[]): Promise<void> {
+  async steps(steps: readonly AwsStep[]): Promise<void> {
     for (const step of steps) {
       const { part, needs = [] } = step;
       const work = async (): Promise<void> => {

@@ -4,7 +4,7 @@ import { type Account, cannotTell } from '../account.js';
 import { findInstances } from '../api/find-instances.js';
 import type { Config } from '../config/config.js';
 import { overrideFor } from '../config/overrides.js';
-import { clusterIdsIn, fromList } from '../tags.js';
+import { clusterIdsIn, fromList } from '../stored/tags.js';
 
 const METADATA_URLS = { ipv4: 'http://169.254.169.254', ipv6: 'http://[fd00:ec2::254]' };
 const METADATA_TIMEOUT_MS = 3000;

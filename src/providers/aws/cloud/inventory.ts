@@ -4,8 +4,8 @@ import { type Account, cannotTell } from '../account.js';
 import { allPages, type AwsApi } from '../api/aws-api.js';
 import { ignoreNotFound } from '../api/aws-error.js';
 import { readTags } from '../read/resources.js';
-import { securityGroupName } from '../spec/names.js';
-import { CLUSTER_PREFIX, clusterIdsIn, type Tags, UID_TAG } from '../tags.js';
+import { securityGroupName } from '../stored/names.js';
+import { CLUSTER_PREFIX, clusterIdsIn, type Tags, UID_TAG } from '../stored/tags.js';
 
 type Entry = Awaited<ReturnType<Inventory['list']>>[number];
 type DeleteRequest = Parameters<NonNullable<Inventory['ensureDeleted']>>[0];

@@ -4,7 +4,7 @@ import { type Account, cannotTell, regionOfNode } from '../account.js';
 import type { AwsApi } from '../api/aws-api.js';
 import { findInstances } from '../api/find-instances.js';
 import { AWS_SCHEME, parseProviderID } from '../api/provider-id.js';
-import { clusterIdsIn, fromList } from '../tags.js';
+import { clusterIdsIn, fromList } from '../stored/tags.js';
 
 /** How to find a Node's machine. `by` is the name of the EC2 filter. */
 export interface Lookup {

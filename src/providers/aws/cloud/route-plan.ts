@@ -11,7 +11,7 @@ export interface TableRoute {
   readonly instance: Instance | undefined;
 }
 
-export interface Ownership {
+export interface ClusterInstances {
   readonly clusterId: string | undefined;
   /** By instance ID, the providerID of each Node that has asked for a route, as that Node spells it. */
   readonly providerIDs: ReadonlyMap<string | undefined, string>;
@@ -38,7 +38,7 @@ const isBlackhole = ({ route, instance }: TableRoute): boolean =>
  * A route has no tags, so its target decides: a machine of this cluster, or a machine that is gone. A gateway
  * or a VPN host is someone else's, even while it is down.
  */
-function isOurs(entry: TableRoute, { clusterId, providerIDs }: Ownership): boolean {
+function isOurs(entry: TableRoute, { clusterId, providerIDs }: ClusterInstances): boolean {
   const { route, instance } = entry;
   if (instance && !isTerminated(instance))
     return isTaggedFor(clusterId, instance) || providerIDs.has(instance.InstanceId);
@@ -50,12 +50,12 @@ const targetOf = ({ NetworkInterfaceId, InstanceId }: Ec2Route): string | undefi
   NetworkInterfaceId || InstanceId;
 
 /** As the route controller sees it. Undefined if it is someone else's. */
-export function listed(tableId: string, entry: TableRoute, ownership: Ownership): Route | undefined {
-  if (!isOurs(entry, ownership)) return undefined;
+export function listed(tableId: string, entry: TableRoute, cluster: ClusterInstances): Route | undefined {
+  if (!isOurs(entry, cluster)) return undefined;
   const { cidr, route, instance } = entry;
   const providerID =
     instance &&
-    (ownership.providerIDs.get(instance.InstanceId) ??
+    (cluster.providerIDs.get(instance.InstanceId) ??
       formatProviderID(instance.Placement?.AvailabilityZone, instance.InstanceId));
   return {
     cidr,
@@ -69,14 +69,14 @@ export function listed(tableId: string, entry: TableRoute, ownership: Ownership)
 export function planRoute(
   current: TableRoute | undefined,
   instance: Instance,
-  ownership: Ownership,
+  cluster: ClusterInstances,
 ): 'keep' | 'create' | 'replace' {
   const isWorking = current !== undefined && !isBlackhole(current);
   if (isWorking && current.route.InstanceId === instance.InstanceId) return 'keep';
   const state = instance.State?.Name;
   if (state !== 'running' && state !== 'pending')
     throw new Error(`the instance ${instance.InstanceId} is ${state}, so no route to it can work`);
-  if (isWorking && !isOurs(current, ownership)) {
+  if (isWorking && !isOurs(current, cluster)) {
     const target = current.route.InstanceId ?? 'a gateway or an interface';
     throw new Error(
       `${current.cidr} is already routed to ${target}, which is not tagged for this cluster; delete that route if it is not needed`,

@@ -4,13 +4,13 @@ import { type Account, cannotTell } from '../account.js';
 import { allPages, type AwsApi } from '../api/aws-api.js';
 import { ignoreNotFound } from '../api/aws-error.js';
 import { findInstances } from '../api/find-instances.js';
-import { CLUSTER_PREFIX } from '../tags.js';
+import { CLUSTER_PREFIX } from '../stored/tags.js';
 import { byDeviceIndex } from './addresses.js';
 import { candidatesFor, isTaggedFor, lookupFor, matchOf } from './lookup.js';
 import {
   canonicalCidr,
   listed,
-  type Ownership,
+  type ClusterInstances,
   planRoute,
   staticCidrOf,
   type TableRoute,
@@ -60,7 +60,7 @@ export class AwsRoutes implements Routes {
     const { tableId, entries } = await this.read(this.account.homeApi(signal));
     const routedTo = new Set(entries.map(({ route }) => route.InstanceId));
     for (const id of knownBefore) if (!routedTo.has(id)) this.providerIDs.delete(id);
-    return entries.flatMap((entry) => listed(tableId, entry, this.ownership) ?? []);
+    return entries.flatMap((entry) => listed(tableId, entry, this.cluster) ?? []);
   }
 
   async ensure({ cidr: typed, node, signal }: RequestOf<'ensure'>): Promise<void> {
@@ -70,7 +70,7 @@ export class AwsRoutes implements Routes {
     // A route that was made or deleted a moment ago may not show so yet.
     await aws.eventually(['RouteAlreadyExists'], async () => {
       const { tableId, entries } = await this.read(aws, cidr);
-      const action = planRoute(entries[0], instance, this.ownership);
+      const action = planRoute(entries[0], instance, this.cluster);
       await stopSourceCheck(aws, instance);
       // ReplaceRoute would do it in one step, but the role of cloud-provider-aws does not allow it.
       if (action === 'replace') await deleteRoute(aws, tableId, cidr);
@@ -83,12 +83,12 @@ export class AwsRoutes implements Routes {
   async ensureDeleted({ route, signal }: RequestOf<'ensureDeleted'>): Promise<void> {
     const aws = this.account.homeApi(signal);
     const { tableId, entries } = await this.read(aws, canonicalCidr(route.cidr));
-    const now = entries[0] && listed(tableId, entries[0], this.ownership);
+    const now = entries[0] && listed(tableId, entries[0], this.cluster);
     const isAsListed = now && (route.id ?? now.id) === now.id && (now.blackhole || !route.blackhole);
     if (isAsListed) await deleteRoute(aws, tableId, now.cidr);
   }
 
-  private get ownership(): Ownership {
+  private get cluster(): ClusterInstances {
     return { clusterId: this.account.clusterId, providerIDs: this.providerIDs };
   }
 

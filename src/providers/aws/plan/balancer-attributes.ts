@@ -11,8 +11,8 @@ import {
   SINGLE_ATTRIBUTES,
   unmetAttributes,
 } from '../spec/attributes.js';
-import { toList } from '../tags.js';
-import { ACCESS, describeValues, inPart, patientStep, type Ref, type Step } from './step.js';
+import { toList } from '../stored/tags.js';
+import { ACCESS, describeValues, inPart, patientStep, type Ref, type AwsStep } from './step.js';
 
 /** As with the Go controller, cross-zone and logs are off unless asked for. Other keys are left alone. */
 export function desiredAttributes({
@@ -42,7 +42,7 @@ export function desiredAttributes({
 }
 
 /** AWS refuses a request as a whole, so a bad log bucket goes apart from deletion protection and the rest. */
-export function attributeSteps(input: PlanInput, balancer: Ref): Step[] {
+export function attributeSteps(input: PlanInput, balancer: Ref): AwsStep[] {
   const desired = desiredAttributes(input);
   const partOf = (key: string): string =>
     key === DENY_GATEWAY ? ACCESS : key.startsWith('access_logs.') ? 'access logs' : 'attributes';

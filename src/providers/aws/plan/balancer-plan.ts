@@ -3,12 +3,12 @@ import { InvalidServiceError } from '../../../index.js';
 import type { PlanInput } from '../read/plan-input.js';
 import { ipv6RangesOf } from '../read/subnets.js';
 import { PREFIX } from '../spec/annotations.js';
-import { toList } from '../tags.js';
+import { claimsIn, claimTags, toList } from '../stored/tags.js';
 import { attributeSteps } from './balancer-attributes.js';
-import { claimsIn, claimSteps, claimTags } from './claims.js';
+import { claimSteps } from './claims.js';
 import { GROUPS_CLAIM } from './own-group-plan.js';
 import { addedMappings, immutable, presentMappings, setSubnetsStep, subnetMappings } from './placement.js';
-import { ACCESS, type Create, inPart, type Ref, type Step, step, tagSteps, TOO_EARLY } from './step.js';
+import { ACCESS, type Create, inPart, type Ref, type AwsStep, step, tagSteps, TOO_EARLY } from './step.js';
 
 export interface BalancerRef extends Ref {
   hostname: string | undefined;
@@ -16,11 +16,11 @@ export interface BalancerRef extends Ref {
 
 export interface BalancerPlan {
   readonly ref: BalancerRef;
-  readonly prepare: Step[];
+  readonly prepare: AwsStep[];
   /** These wait until the NLB's own security group admits only those that it should. */
-  readonly widen: Step[];
+  readonly widen: AwsStep[];
   /** These wait until no listener has IPv6 targets. */
-  readonly retire: Step[];
+  readonly retire: AwsStep[];
 }
 
 export const ADDRESS_TYPE = 'address type';
@@ -34,7 +34,12 @@ const claimsOf = ({ access, given }: PlanInput): string[] => [
 const needsSourceNat = ({ access, listeners }: PlanInput): boolean =>
   access.isDualStack && listeners.some(({ protocol }) => protocol.includes('UDP'));
 
-function creation(input: PlanInput, ref: BalancerRef, securityGroups: readonly Ref[], create: Create): Step {
+function creation(
+  input: PlanInput,
+  ref: BalancerRef,
+  securityGroups: readonly Ref[],
+  create: Create,
+): AwsStep {
   const { name, scheme, balancerTags, subnets, access } = input;
   const settings = {
     Name: name,
@@ -87,7 +92,7 @@ function planExisting(
   const added = addedMappings(input, actual);
   const mappings = [...presentMappings(actual), ...added];
   const hasNat = actual.EnablePrefixForIpv6SourceNat === 'on';
-  const setType = (IpAddressType: 'ipv4' | 'dualstack', wantsNat: boolean): Step => {
+  const setType = (IpAddressType: 'ipv4' | 'dualstack', wantsNat: boolean): AwsStep => {
     const says = `make the NLB ${IpAddressType}${wantsNat ? ', with source NAT for UDP' : ''}`;
     return wantsNat === hasNat
       ? step(says, (aws) => aws.elb('setIpAddressType', { LoadBalancerArn: arn, IpAddressType }))

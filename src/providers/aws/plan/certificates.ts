@@ -1,7 +1,7 @@
 import { ignoreNotFound } from '../api/aws-error.js';
-import { digest } from '../digest.js';
+import { digest } from '../stored/digest.js';
 import type { Listener } from '../spec/model.js';
-import { patientStep, type Ref, type Step, step } from './step.js';
+import { patientStep, type Ref, type AwsStep, step } from './step.js';
 
 const MAX_EXTRA = 25;
 
@@ -20,7 +20,7 @@ export function certificateSteps(
   listener: Ref,
   present: readonly string[],
   claims: readonly string[],
-): Step[] {
+): AwsStep[] {
   const missing = certificates.slice(1).filter((arn) => !present.includes(arn));
   const surplus = present.filter(
     (arn) => !certificates.includes(arn) && claims.includes(certificateClaim(arn)),

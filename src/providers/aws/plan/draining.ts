@@ -2,8 +2,8 @@ import type { TargetGroup } from '@aws-sdk/client-elastic-load-balancing-v2';
 import { ignoreNotFound } from '../api/aws-error.js';
 import type { Tagged } from '../read/resources.js';
 import { type Attributes, DEREGISTRATION_DELAY } from '../spec/attributes.js';
-import { RETIRED_TAG, toList } from '../tags.js';
-import { type Step, step } from './step.js';
+import { RETIRED_TAG, toList } from '../stored/tags.js';
+import { type AwsStep, step } from './step.js';
 
 /** After a listener has left a group, AWS still sends it new connections for about 75 seconds. */
 const MIN_DRAIN_SECONDS = 120;
@@ -24,15 +24,15 @@ export function remainingDrainMs(
 }
 
 /** The time is stored before the listener moves, so that the wait outlasts a restart. */
-export function retireStep({ arn, resource }: Tagged<TargetGroup>): Step {
+export function retireStep({ arn, resource }: Tagged<TargetGroup>): AwsStep {
   return step(`tag the target group ${resource.TargetGroupName} to be deleted once it has drained`, (aws) =>
     aws.elb('addTags', { ResourceArns: [arn], Tags: toList({ [RETIRED_TAG]: new Date().toISOString() }) }),
   );
 }
 
-export function deleteTargetGroupStep({ arn, resource }: Tagged<TargetGroup>): Step {
+export function deleteTargetGroupStep({ arn, resource }: Tagged<TargetGroup>): AwsStep {
   const says = `delete the target group ${resource.TargetGroupName}`;
-  const run: Step['run'] = (aws) =>
+  const run: AwsStep['run'] = (aws) =>
     aws
       .eventually(['ResourceInUse'], () => aws.elb('deleteTargetGroup', { TargetGroupArn: arn }))
       .catch(ignoreNotFound);

@@ -2,7 +2,7 @@ import type { Subnet } from '@aws-sdk/client-ec2';
 import { rangesOf } from '../read/subnets.js';
 import { type Access, ANYWHERE, familyOf } from '../spec/access.js';
 import type { Group } from '../spec/model.js';
-import type { Needs } from './node-rule-plan.js';
+import type { WantedRules } from './node-rule-plan.js';
 import { CLIENT, HEALTH, portRule, type Rule, transportsOf, without } from './rules.js';
 
 /** The traffic that one target group sends to the nodes. */
@@ -39,7 +39,7 @@ function clientSources(path: Path, { group, preservesClients }: Flow): string[] 
 }
 
 /** Pure: the node rules that these flows need. */
-export function needsOf(path: Path, flows: readonly Flow[]): Needs {
+export function rulesForFlows(path: Path, flows: readonly Flow[]): WantedRules {
   const clients = flows.flatMap((flow) =>
     transportsOf(flow.group.protocol).flatMap((protocol) =>
       flow.ports.flatMap((port) =>
@@ -64,4 +64,4 @@ export function needsOf(path: Path, flows: readonly Flow[]): Needs {
   };
 }
 
-export const allOf = ({ required, tolerated }: Needs): Rule[] => [...required, ...tolerated];
+export const allOf = ({ required, tolerated }: WantedRules): Rule[] => [...required, ...tolerated];

@@ -3,15 +3,15 @@ import { ignoreNotFound } from '../api/aws-error.js';
 import type { PlanInput } from '../read/plan-input.js';
 import { groupArnOf, type Tagged } from '../read/resources.js';
 import type { Listener } from '../spec/model.js';
-import { toList } from '../tags.js';
+import { claimsIn, claimTags, toList } from '../stored/tags.js';
 import { certificateClaim, certificateSteps } from './certificates.js';
-import { claimsIn, claimSteps, claimTags } from './claims.js';
-import { patientStep, type Ref, type Step, step, tagSteps } from './step.js';
+import { claimSteps } from './claims.js';
+import { patientStep, type Ref, type AwsStep, step, tagSteps } from './step.js';
 
 export interface ListenerPlan {
-  readonly tag: Step[];
-  readonly connect: Step[];
-  readonly certificates: Step[];
+  readonly tag: AwsStep[];
+  readonly connect: AwsStep[];
+  readonly certificates: AwsStep[];
 }
 
 type Settings = Pick<
@@ -23,7 +23,7 @@ const ALPN_CLAIM = 'alpn-policy';
 /** What AWS gives a new TLS listener. One that turns from TCP to TLS gets none unless it is named. */
 const DEFAULT_POLICY = 'ELBSecurityPolicy-2016-08';
 
-export function deleteListenerStep({ arn, resource }: Tagged<AwsListener>): Step {
+export function deleteListenerStep({ arn, resource }: Tagged<AwsListener>): AwsStep {
   return step(`port ${resource.Port}: delete the listener`, (aws) =>
     aws.elb('deleteListener', { ListenerArn: arn }).catch(ignoreNotFound),
   );
@@ -43,7 +43,11 @@ function settingsOf(
   };
 }
 
-function modifySteps({ arn, resource, tags }: Tagged<AwsListener>, listener: Listener, group: Ref): Step[] {
+function modifySteps(
+  { arn, resource, tags }: Tagged<AwsListener>,
+  listener: Listener,
+  group: Ref,
+): AwsStep[] {
   const { port, protocol, certificates, sslPolicy } = listener;
   const isTls = protocol === 'TLS';
   const alpnPolicy =

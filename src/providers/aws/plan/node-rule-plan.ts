@@ -13,10 +13,10 @@ import {
   toPermission,
   without,
 } from './rules.js';
-import { type Step, step } from './step.js';
+import { type AwsStep, step } from './step.js';
 
 /** What one NLB needs of each security group that its nodes are in. */
-export interface Needs {
+export interface WantedRules {
   readonly required: readonly Rule[];
   /** These may stay, but are not written: they are covered by a wider rule, or serve a group that drains. */
   readonly tolerated: readonly Rule[];
@@ -24,7 +24,7 @@ export interface Needs {
   readonly toleratesOldHealthRules?: boolean;
 }
 
-export const NO_NEEDS: Needs = { required: [], tolerated: [] };
+export const NO_RULES: WantedRules = { required: [], tolerated: [] };
 
 export const isClient = (rule: Rule): boolean => rule.description.startsWith(CLIENT);
 
@@ -36,8 +36,8 @@ export function rulesFor(group: SecurityGroup, balancerName: string): Rule[] {
 }
 
 export interface GroupPlan {
-  readonly open: Step[];
-  readonly close: Step[];
+  readonly open: AwsStep[];
+  readonly close: AwsStep[];
 }
 
 /**
@@ -47,7 +47,7 @@ export interface GroupPlan {
 export function planGroup(
   group: SecurityGroup,
   balancerName: string,
-  needs: Needs,
+  needs: WantedRules,
   heirOf: (rule: Rule) => string | undefined,
 ): GroupPlan {
   const GroupId = group.GroupId ?? '';
@@ -75,7 +75,7 @@ export function planGroup(
   const isOurMtu = ({ description, source }: Rule): boolean =>
     description === `${MTU}=${balancerName}` ||
     (description === MTU && revoked.some((rule) => isClient(rule) && rule.source === source));
-  const relabel = (rule: Rule, description: string): Step =>
+  const relabel = (rule: Rule, description: string): AwsStep =>
     step(`${GroupId}: keep ${keyOf(rule)} as ${description}`, (aws) =>
       aws.ec2('updateSecurityGroupRuleDescriptionsIngress', {
         GroupId,

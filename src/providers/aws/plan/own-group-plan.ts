@@ -2,9 +2,8 @@ import { InvalidServiceError, RetryAfterError } from '../../../index.js';
 import { familyOf } from '../spec/access.js';
 import { PREFIX } from '../spec/annotations.js';
 import { hasCode, ignoreNotFound } from '../api/aws-error.js';
-import { claimsIn } from './claims.js';
 import { immutable } from './placement.js';
-import { securityGroupName } from '../spec/names.js';
+import { securityGroupName } from '../stored/names.js';
 import {
   authorizeSteps,
   forOtherSources,
@@ -17,18 +16,18 @@ import {
   without,
 } from './rules.js';
 import type { PlanInput } from '../read/plan-input.js';
-import { ACCESS, type Create, inPart, NODE_RULES, type Ref, type Step, step, tagSteps } from './step.js';
-import { fromList, toList } from '../tags.js';
+import { ACCESS, type Create, inPart, NODE_RULES, type Ref, type AwsStep, step, tagSteps } from './step.js';
+import { claimsIn, fromList, toList } from '../stored/tags.js';
 
 export interface OwnGroupPlan {
   /** The groups that the NLB should have. */
   readonly refs: readonly Ref[];
   /** Our group is on the NLB, and admits only the source ranges. */
   readonly filtersClients: boolean;
-  readonly before: Step[];
+  readonly before: AwsStep[];
   /** Waits for the node rules, which may name the NLB's groups. */
-  readonly attach: Step[];
-  readonly after: Step[];
+  readonly attach: AwsStep[];
+  readonly after: AwsStep[];
 }
 
 /**
@@ -49,7 +48,7 @@ const descriptionFor = (source: string): string =>
   isRange(source) && familyOf(source) === 'IPv4' ? '' : OWN_RULE;
 
 /** AWS frees the NLB's network interfaces minutes after it has let go of the group. */
-export function deleteGroupStep(GroupId: string | undefined): Step {
+export function deleteGroupStep(GroupId: string | undefined): AwsStep {
   return step(`delete the security group ${GroupId}`, async (aws) => {
     await aws.ec2('deleteSecurityGroup', { GroupId }).catch((error: unknown) => {
       if (!hasCode(error, 'DependencyViolation')) return ignoreNotFound(error);
@@ -115,7 +114,7 @@ export function planOwnGroup(input: PlanInput, create: Create): OwnGroupPlan {
   const asker = named.length > 0 ? `annotation ${PREFIX}security-groups` : access.needsOwnGroup;
   if (balancer && attached.length === 0 && asker)
     throw immutable(`${asker} cannot apply to an NLB that was created without a security group`);
-  const attach = (refs: readonly Ref[]): Step[] => {
+  const attach = (refs: readonly Ref[]): AwsStep[] => {
     const ids = (): string[] => refs.map(({ id }) => id ?? 'the new one').sort();
     const set = step(`give the NLB the security groups ${ids().join(', ')}`, (aws) =>
       aws.elb('setSecurityGroups', { LoadBalancerArn: balancer?.arn, SecurityGroups: ids() }),

@@ -3,7 +3,7 @@ import { InvalidServiceError } from '../../../index.js';
 import { fixedAddresses, sameItems } from '../adoption/differences.js';
 import type { PlanInput } from '../read/plan-input.js';
 import { PREFIX } from '../spec/annotations.js';
-import { type Step, step } from './step.js';
+import { type AwsStep, step } from './step.js';
 
 const ADDRESS_NAMES = ['eip-allocations', 'private-ipv4-addresses'] as const;
 
@@ -80,6 +80,6 @@ export function setSubnetsStep(
   { LoadBalancerArn }: LoadBalancer,
   SubnetMappings: SubnetMapping[],
   more: { IpAddressType?: 'ipv4' | 'dualstack'; EnablePrefixForIpv6SourceNat?: 'on' | 'off' } = {},
-): Step {
+): AwsStep {
   return step(says, (aws) => aws.elb('setSubnets', { LoadBalancerArn, SubnetMappings, ...more }));
 }

@@ -3,25 +3,25 @@ import { describeGroup, type ServedPort } from '../read/served.js';
 import { PRESERVE } from '../spec/attributes.js';
 import { ADDRESS_TYPE, type BalancerRef, planBalancer } from './balancer-plan.js';
 import { deleteTargetGroupStep, drainMs, remainingDrainMs } from './draining.js';
-import { allOf, type Flow, needsOf, type Path } from './flows.js';
+import { allOf, type Flow, rulesForFlows, type Path } from './flows.js';
 import { defaultAttributes } from './group-attributes.js';
 import { deleteListenerStep } from './listener-plan.js';
-import { type Needs, NO_NEEDS } from './node-rule-plan.js';
+import { type WantedRules, NO_RULES } from './node-rule-plan.js';
 import { type OwnGroupPlan, planOwnGroup } from './own-group-plan.js';
 import { planPort, portPart, type PortPlan } from './port-plan.js';
-import { ACCESS, type Create, inPart, type Step } from './step.js';
+import { ACCESS, type Create, inPart, type AwsStep } from './step.js';
 import { portsOf } from './targets.js';
 
 /** In the order that keeps traffic flowing: make the new path, open it, switch to it, and only then remove the old. */
 export interface Plan {
-  readonly prepare: Step[];
+  readonly prepare: AwsStep[];
   /**
    * The node rules, which may name a group that `prepare` makes. If a later step has failed, some listener
    * may still be on its old path, and that stays open.
    */
-  needs(hasFailed: boolean): Needs;
-  readonly connect: Step[];
-  readonly retire: Step[];
+  needs(hasFailed: boolean): WantedRules;
+  readonly connect: AwsStep[];
+  readonly retire: AwsStep[];
   readonly balancer: BalancerRef;
   readonly ports: readonly PortPlan[];
   /** When the next replaced target group will have drained. */
@@ -75,18 +75,18 @@ export function makePlan(input: PlanInput, create: Create, onRefusedTarget: (mes
   const surplus = surplusGroups(input, ports);
   const draining = surplus.filter(({ waitMs }) => waitMs > 0);
 
-  const needs = (hasFailed: boolean): Needs => {
-    if (!access.writesNodeRules) return NO_NEEDS;
+  const needs = (hasFailed: boolean): WantedRules => {
+    if (!access.writesNodeRules) return NO_RULES;
     const path = pathOf(input, own);
     const flows = ports.map(({ listener: { group }, targets, preservesClients }) => ({
       ...{ group, preservesClients },
       ports: portsOf(group, targets.wanted),
     }));
-    const { required, tolerated } = needsOf(path, flows);
+    const { required, tolerated } = rulesForFlows(path, flows);
     const old = [...draining, ...(hasFailed ? served : [])].map(({ group }) => flowOf(input, group));
     return {
       required,
-      tolerated: [...tolerated, ...allOf(needsOf(path, old))],
+      tolerated: [...tolerated, ...allOf(rulesForFlows(path, old))],
       toleratesOldHealthRules: kept.rules === 'go',
     };
   };

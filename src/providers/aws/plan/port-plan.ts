@@ -4,7 +4,7 @@ import type { Listener } from '../spec/model.js';
 import { ADDRESS_TYPE } from './balancer-plan.js';
 import { retireStep } from './draining.js';
 import { planListener } from './listener-plan.js';
-import { ACCESS, type Create, inPart, NODE_RULES, type Ref, type Step } from './step.js';
+import { ACCESS, type Create, inPart, NODE_RULES, type Ref, type AwsStep } from './step.js';
 import { planTargetGroup } from './target-group-plan.js';
 import { type TargetSteps, targetSteps } from './target-steps.js';
 import { desiredTargets, type Targets } from './targets.js';
@@ -16,9 +16,9 @@ export interface PortPlan extends TargetSteps {
   readonly replaced: ServedPort['group'] | undefined;
   readonly targets: Targets;
   readonly preservesClients: boolean;
-  readonly prepare: Step[];
+  readonly prepare: AwsStep[];
   /** These change where traffic and probes go or come from, so they wait until the node rules are open. */
-  readonly connect: Step[];
+  readonly connect: AwsStep[];
 }
 
 export interface Setting {

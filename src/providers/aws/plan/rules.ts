@@ -2,7 +2,7 @@ import type { Filter, IpPermission, SecurityGroup } from '@aws-sdk/client-ec2';
 import { allPages, type AwsApi } from '../api/aws-api.js';
 import { hasCode, ignoreNotFound } from '../api/aws-error.js';
 import { familyOf } from '../spec/access.js';
-import { type Ref, type Step, step, TOO_EARLY } from './step.js';
+import { type Ref, type AwsStep, step, TOO_EARLY } from './step.js';
 
 /** An ingress rule for one source. For ICMP, the ports are the type and the code. */
 export interface Rule {
@@ -92,7 +92,7 @@ export function authorizeSteps(
   group: Ref,
   rules: readonly Rule[],
   expendable: readonly Rule[],
-): Step[] {
+): AwsStep[] {
   const send = (aws: AwsApi, batch: readonly Rule[]): Promise<unknown> =>
     aws.eventually(TOO_EARLY, () =>
       aws.ec2('authorizeSecurityGroupIngress', { GroupId: group.id, IpPermissions: batch.map(toPermission) }),
@@ -103,7 +103,7 @@ export function authorizeSteps(
       if (!hasCode(error, 'InvalidPermission.Duplicate')) throw error;
       if (batch.length > 1) for (const rule of batch) await authorize(aws, [rule]);
     });
-  const authorizeWithRoom: Step['run'] = (aws) =>
+  const authorizeWithRoom: AwsStep['run'] = (aws) =>
     authorize(aws).catch(async (error: unknown) => {
       if (!hasCode(error, 'RulesPerSecurityGroupLimitExceeded') || expendable.length < rules.length)
         throw error;
@@ -119,7 +119,7 @@ export function forOtherSources(rules: readonly Rule[], wanted: readonly Rule[])
 }
 
 /** One at a time, because a rule that is already gone fails a whole batch. */
-export function revokeStep(GroupId: string, rule: Rule): Step {
+export function revokeStep(GroupId: string, rule: Rule): AwsStep {
   return step(`${GroupId}: revoke ${keyOf(rule)}`, (aws) =>
     aws
       .ec2('revokeSecurityGroupIngress', { GroupId, IpPermissions: [toPermission(rule)] })

@@ -1,8 +1,8 @@
 import type { AwsApi } from '../api/aws-api.js';
-import { type Tags, tagChanges, toList } from '../tags.js';
+import { type Tags, tagChanges, toList } from '../stored/tags.js';
 
 /** One change. Making a step changes nothing, so a dry run can print the same steps that a sync runs. */
-export interface Step {
+export interface AwsStep {
   readonly says: string;
   /** A failure stops the later steps of this part. The failure of a step without one stops the sync. */
   readonly part?: string;
@@ -33,13 +33,13 @@ export const TOO_EARLY = [
   'InvalidSecurityGroup',
 ];
 
-export const step = (says: string, run: Step['run']): Step => ({ says, run });
+export const step = (says: string, run: AwsStep['run']): AwsStep => ({ says, run });
 
 /** For a request about something that may be new. */
-export const patientStep = (says: string, run: Step['run']): Step =>
+export const patientStep = (says: string, run: AwsStep['run']): AwsStep =>
   step(says, (aws) => aws.eventually(TOO_EARLY, () => run(aws)));
 
-export function inPart(part: string, steps: readonly Step[], needs: readonly string[] = []): Step[] {
+export function inPart(part: string, steps: readonly AwsStep[], needs: readonly string[] = []): AwsStep[] {
   return steps.map((one) => ({ ...one, part, needs }));
 }
 
@@ -48,7 +48,7 @@ export function listSome(items: readonly string[]): string {
 }
 
 /** Removals go first: the tag that records which keys are ours must outlast them. */
-export function tagSteps(what: string, id: string, actual: Tags, desired: Tags): Step[] {
+export function tagSteps(what: string, id: string, actual: Tags, desired: Tags): AwsStep[] {
   const { set, remove } = tagChanges(actual, desired);
   const isArn = id.startsWith('arn:');
   const untag = step(`remove from ${what} the tags ${listSome(remove)}`, (aws) =>

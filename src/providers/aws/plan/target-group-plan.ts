@@ -6,19 +6,19 @@ import { describeGroup, type ServedPort } from '../read/served.js';
 import { PREFIX } from '../spec/annotations.js';
 import { PRESERVE, PROXY, unmetAttributes } from '../spec/attributes.js';
 import type { Check, Group, Listener } from '../spec/model.js';
-import { targetGroupNames } from '../spec/names.js';
-import { type Tags, toList } from '../tags.js';
-import { claimsIn, claimSteps, claimTags } from './claims.js';
+import { targetGroupNames } from '../stored/names.js';
+import { claimsIn, claimTags, type Tags, toList } from '../stored/tags.js';
+import { claimSteps } from './claims.js';
 import { defaultAttributes, desiredGroupAttributes, inheritedAttributes } from './group-attributes.js';
-import { type Create, describeValues, patientStep, type Ref, type Step, step, tagSteps } from './step.js';
+import { type Create, describeValues, patientStep, type Ref, type AwsStep, step, tagSteps } from './step.js';
 
 export interface TargetGroupPlan {
   readonly ref: Ref;
   readonly preservesClients: boolean;
-  readonly tag: Step[];
-  readonly create: Step[];
+  readonly tag: AwsStep[];
+  readonly create: AwsStep[];
   /** These change where traffic and probes go or come from. */
-  readonly modify: Step[];
+  readonly modify: AwsStep[];
 }
 
 type CheckInput = Omit<ModifyTargetGroupInput, 'TargetGroupArn'>;
@@ -45,7 +45,7 @@ function checkInput(check: Check): CheckInput {
 const fits = (actual: Group, wanted: Group): boolean =>
   (['protocol', 'port', 'targetType', 'family'] as const).every((field) => actual[field] === wanted[field]);
 
-function creation(input: PlanInput, listener: Listener, tags: Tags, ref: Ref, create: Create): Step {
+function creation(input: PlanInput, listener: Listener, tags: Tags, ref: Ref, create: Create): AwsStep {
   const { clusterId, request, resources, vpcId } = input;
   const { protocol, port, targetType, family, check } = listener.group;
   const names = targetGroupNames(clusterId, request.service, listener);
@@ -68,7 +68,7 @@ function creation(input: PlanInput, listener: Listener, tags: Tags, ref: Ref, cr
 function checkSteps(
   { arn, resource, tags }: ServedPort['group'],
   { port, group: { check } }: Listener,
-): Step[] {
+): AwsStep[] {
   const actual = describeGroup(resource).check;
   const resetsCodes = check.protocol !== 'TCP' && claimsIn(tags).includes(CODES_CLAIM);
   const wanted = { ...check, successCodes: check.successCodes ?? (resetsCodes ? DEFAULT_CODES : undefined) };
@@ -81,7 +81,7 @@ function checkSteps(
     ...wanted,
     timeout: check.timeout ?? (isTooLong ? check.interval - 1 : undefined),
   });
-  const modify: Step['run'] = (aws) => aws.elb('modifyTargetGroup', { TargetGroupArn: arn, ...settings });
+  const modify: AwsStep['run'] = (aws) => aws.elb('modifyTargetGroup', { TargetGroupArn: arn, ...settings });
   return changed.length > 0
     ? [step(`port ${port}: set ${describeValues(Object.fromEntries(changed))}`, modify)]
     : [];

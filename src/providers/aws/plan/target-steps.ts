@@ -1,13 +1,13 @@
 import { type AwsApi, inBatches } from '../api/aws-api.js';
 import { hasCode } from '../api/aws-error.js';
 import type { Target } from '../read/backends.js';
-import { inPart, listSome, type Ref, type Step, step, TOO_EARLY } from './step.js';
+import { inPart, listSome, type Ref, type AwsStep, step, TOO_EARLY } from './step.js';
 import type { Targets } from './targets.js';
 
 /** The quota on targets is for the whole NLB, so run every port's `deregister` before any `register`. */
 export interface TargetSteps {
-  readonly deregister: Step[];
-  readonly register: Step[];
+  readonly deregister: AwsStep[];
+  readonly register: AwsStep[];
 }
 
 interface Options {

@@ -9,7 +9,7 @@ import { PREFIX } from '../spec/annotations.js';
 import type { Attributes } from '../spec/attributes.js';
 import { desiredListeners, type Listener } from '../spec/model.js';
 import { desiredScheme, type Scheme } from '../spec/scheme.js';
-import { desiredTags, type Tags } from '../tags.js';
+import { desiredTags, type Tags } from '../stored/tags.js';
 import type { Target } from './backends.js';
 import type { NlbResources } from './resources.js';
 import { type ServedPort, servedPorts } from './served.js';

@@ -2,8 +2,8 @@ import type { Listener, LoadBalancer, TargetGroup } from '@aws-sdk/client-elasti
 import { defaultLoadBalancerName, type Service } from '../../../index.js';
 import { allPages, type AwsApi, inBatches } from '../api/aws-api.js';
 import { ignoreNotFound } from '../api/aws-error.js';
-import { namePrefix } from '../spec/names.js';
-import { belongsTo, clusterIdsIn, fromList, type Tags } from '../tags.js';
+import { namePrefix } from '../stored/names.js';
+import { belongsTo, clusterIdsIn, fromList, type Tags } from '../stored/tags.js';
 
 export interface Tagged<Resource> {
   readonly arn: string;

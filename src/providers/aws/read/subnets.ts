@@ -4,7 +4,7 @@ import { InvalidServiceError, quote } from '../../../index.js';
 import type { Family } from '../spec/access.js';
 import { PREFIX } from '../spec/annotations.js';
 import { allPages, type AwsApi } from '../api/aws-api.js';
-import { clusterIdsIn, fromList } from '../tags.js';
+import { clusterIdsIn, fromList } from '../stored/tags.js';
 
 /** AWS refuses a subnet with fewer. */
 const MIN_FREE_ADDRESSES = 8;

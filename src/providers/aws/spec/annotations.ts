@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { annotation, parseAnnotations, type Service, type ServiceRequest } from '../../../index.js';
-import { isReservedKey } from '../tags.js';
+import { isReservedKey } from '../stored/tags.js';
 import { balancerAttributes, groupAttributes } from './attributes.js';
 
 export const PREFIX = 'service.beta.kubernetes.io/aws-load-balancer-';

@@ -1,13 +1,13 @@
 import type { SecurityGroup } from '@aws-sdk/client-ec2';
 import { InvalidServiceError, type Service } from '../../../index.js';
-import { readKept } from '../adoption/kept.js';
+import { readKept } from '../stored/kept.js';
 import { labelsOf, type Selection } from '../read/backends.js';
 import { type Access, desiredAccess } from '../spec/access.js';
 import { type Name, peek, textOf } from '../spec/annotations.js';
 import { goMap, goText } from '../spec/go-reading.js';
 import { type Group, PLACEHOLDER_PORT } from '../spec/model.js';
-import { type Tags, UID_TAG } from '../tags.js';
-import { isClient, type Needs, rulesFor } from './node-rule-plan.js';
+import { type Tags, UID_TAG } from '../stored/tags.js';
+import { isClient, type WantedRules, rulesFor } from './node-rule-plan.js';
 import { type Rule, without } from './rules.js';
 
 // Decides for an NLB whose Service cannot be acted on. It relies on what exists in AWS, and reads as few
@@ -20,13 +20,13 @@ function isKept(service: Service, tags: Tags, name: Name): boolean {
   );
 }
 
-export function standingLabels(service: Service, tags: Tags): Selection['labels'] {
+export function fallbackLabels(service: Service, tags: Tags): Selection['labels'] {
   const name = 'target-node-labels';
   return isKept(service, tags, name) ? goMap(goText(service, name)) : labelsOf(service);
 }
 
 /** A group of addresses does not say whose they are, but only those of nodes are reached on a node port. */
-export function standingKind(service: Service, { targetType, port }: Group): Selection['kind'] {
+export function fallbackKind(service: Service, { targetType, port }: Group): Selection['kind'] {
   if (targetType === 'instance') return 'instance';
   const { ports = [] } = service.spec;
   if (ports.some(({ nodePort }) => nodePort === port)) return 'node-ip';
@@ -42,7 +42,7 @@ export function writesNodeRules(service: Service, tags: Tags): boolean {
 }
 
 /** Undefined where it takes more than the source ranges to say who may connect, or they are bad. */
-export function standingAccess(service: Service, tags: Tags): Access | undefined {
+export function fallbackAccess(service: Service, tags: Tags): Access | undefined {
   const name = 'manage-backend-security-group-rules';
   const isDoubtful = !isKept(service, tags, name) && textOf(service, name) && peek(service, name) !== true;
   if (isDoubtful || NARROWING.some((other) => textOf(service, other) && !isKept(service, tags, other)))
@@ -60,12 +60,12 @@ export function standingAccess(service: Service, tags: Tags): Access | undefined
  * The rules that the NLB has in any group are copied to each group with nodes, so an edit that could not be
  * applied widens nothing. `computed` fills in only for a port that has no rule of its kind anywhere.
  */
-export function standingNeeds(
+export function fallbackRules(
   groups: readonly SecurityGroup[],
   balancerName: string,
   portsInUse: readonly number[],
   computed: readonly Rule[],
-): Needs {
+): WantedRules {
   const written = without(
     groups.flatMap((group) => rulesFor(group, balancerName)),
     [],

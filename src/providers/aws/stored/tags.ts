@@ -1,4 +1,4 @@
-import type { Service } from '../../index.js';
+import type { Service } from '../../../index.js';
 import { digest } from './digest.js';
 
 export type Tags = Readonly<Record<string, string>>;
@@ -11,10 +11,15 @@ export const UID_TAG = 'kube-ccm/service-uid';
 export const CREATED_TAG = 'kube-ccm/created';
 /** On an NLB: the annotations that stay without effect until they are edited. An NLB without this tag is one that we see for the first time. */
 export const KEPT_TAG = 'kube-ccm/kept-annotations';
-/** The same for version 0.1, which knows fewer annotations, and may be rolled back to. */
+/** The same in format 1. */
 export const INERT_TAG = 'kube-ccm/inert-annotations';
 /** On a replaced target group: when its listener left it. */
 export const RETIRED_TAG = 'kube-ccm/retired-at';
+/**
+ * Lists the optional settings of a resource that came from annotations. When an annotation goes, its setting
+ * is undone, while one that was made by hand stays.
+ */
+export const CLAIMS_TAG = 'kube-ccm/annotated';
 /** Digests of the keys that came from the annotation, so that dropping one there removes that tag and no other. */
 const EXTRA_KEYS_TAG = 'kube-ccm/extra-tags';
 
@@ -68,4 +73,12 @@ export function tagChanges(actual: Tags, desired: Tags): { set: Tags; remove: st
     set: Object.fromEntries(Object.entries(desired).filter(([key, value]) => actual[key] !== value)),
     remove: Object.keys(actual).filter((key) => !(key in desired) && wasOurs(key)),
   };
+}
+
+export function claimsIn(tags: Tags | undefined): string[] {
+  return tags?.[CLAIMS_TAG]?.split(' ').filter(Boolean) ?? [];
+}
+
+export function claimTags(claims: readonly string[]): Tags {
+  return claims.length > 0 ? { [CLAIMS_TAG]: claims.join(' ') } : {};
 }

@@ -1,23 +1,17 @@
 import type { Service } from '../../../index.js';
-import { digest } from '../digest.js';
-import { type Name, NAMES, peek, textOf } from '../spec/annotations.js';
-import { INERT_TAG, KEPT_TAG, type Tags } from '../tags.js';
+import { digest } from './digest.js';
+import { type Name, NAMES, textOf } from '../spec/annotations.js';
+import { KEPT_TAG, type Tags } from './tags.js';
 
-// The record, in the NLB's tags, of the annotations that stay without effect until they are edited.
+// Format 2: the record, in a load balancer's tags, of the annotations that stay without effect until they are edited.
 
-/** Whose node rules stay as they are until the Service's ports, ranges or annotations for them are edited. */
+/**
+ * Whose rules stay as they are until the Service's ports, ranges or annotations for them are edited: those of
+ * cloud-provider-aws, or of format 1. The words are part of a stored digest.
+ */
 export type EarlierRules = 'go' | 'release';
 
 const RULE_NAMES: readonly Name[] = ['healthcheck-port', 'security-groups', 'target-group-attributes'];
-const RELEASE_NAMES = [
-  'scheme',
-  'nlb-target-type',
-  'healthcheck-timeout',
-  'eip-allocations',
-  'private-ipv4-addresses',
-  'security-groups',
-  'subnets',
-] as const;
 
 const markOf = (...parts: unknown[]): string => digest('sha256', 6, JSON.stringify(parts));
 
@@ -37,20 +31,12 @@ function rulesMark(service: Service, whose: EarlierRules): string {
   );
 }
 
-const releaseMark = (service: Service, name: (typeof RELEASE_NAMES)[number]): string =>
-  `${name}:${digest('sha256', 6, String(peek(service, name)))}`;
-
-export function isKeptByRelease(service: Service, tags: Tags, name: Name): boolean {
-  const marks = tags[INERT_TAG]?.split(' ') ?? [];
-  return RELEASE_NAMES.some((known) => known === name && marks.includes(releaseMark(service, known)));
-}
-
 export interface Kept {
   readonly names: readonly Name[];
   readonly rules: EarlierRules | undefined;
 }
 
-/** Undefined for an NLB that this version has not seen yet. */
+/** Undefined for a load balancer without that record. */
 export function readKept(service: Service, tags: Tags): Kept | undefined {
   const marks = tags[KEPT_TAG]?.split(' ');
   return (
@@ -63,8 +49,5 @@ export function readKept(service: Service, tags: Tags): Kept | undefined {
 
 export function keptTags(service: Service, { names, rules }: Kept): Tags {
   const marks = [...names.map((name) => mark(service, name)), ...(rules ? [rulesMark(service, rules)] : [])];
-  const inert = RELEASE_NAMES.filter((name) => names.includes(name)).map((name) =>
-    releaseMark(service, name),
-  );
-  return { [KEPT_TAG]: marks.join(' ') || 'none', ...(inert.length > 0 && { [INERT_TAG]: inert.join(' ') }) };
+  return { [KEPT_TAG]: marks.join(' ') || 'none' };
 }

@@ -1,6 +1,6 @@
 import type { Service } from '../../../index.js';
-import { digest } from '../digest.js';
-import type { Listener } from './model.js';
+import { digest } from './digest.js';
+import type { Listener } from '../spec/model.js';
 
 export function namePrefix({ metadata }: Service): string {
   const short = (name: string): string => name.replace(/[^a-z\d]/gi, '').slice(0, 8);
