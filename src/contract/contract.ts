@@ -48,8 +48,11 @@ export interface CloudProvider {
    * The answer must depend on the Service and the node alone.
    */
   nodeFilter?(service: Service): ((node: LoadBalancerNode) => boolean) | undefined;
-  /** For pod targets. A provider without this method causes no EndpointSlice watch and needs no right to one. */
-  wantsEndpointSlices?(service: Service): boolean;
+  /**
+   * For pod targets. A provider without this method causes no EndpointSlice watch and needs no right to one.
+   * Where that right is missing, `true` fails the sync, and `optional` gives it no slices.
+   */
+  wantsEndpointSlices?(service: Service): boolean | 'optional';
   /**
    * What ensure would change, a line each, for --dry-run. Changes nothing.
    * A dry run calls neither initialize nor close.
@@ -110,6 +113,8 @@ export interface Context {
 export interface ProviderContext extends Context {
   /** The Services that this controller serves or has yet to clean up after, as they are now. */
   services(): readonly Service[];
+  /** The nodes that load balancers may use, as they are now. A deletion is given none. */
+  nodes(): readonly LoadBalancerNode[];
   /** Reads any Service afresh, also one of another class. Undefined proves that there is none; an error proves nothing. */
   lookUp?(service: { readonly namespace: string; readonly name: string }): Promise<Service | undefined>;
   /** Asks for another ensure of one Service, or of all. A backoff or retry-after is waited out first. */

@@ -167,6 +167,7 @@ export class LoadBalancerController implements Controller {
           .all()
           .filter(({ facts }) => concernsUs(facts))
           .map(({ facts }) => toService(facts.service)),
+      nodes: () => this.caches.nodes.snapshot().nodes,
       async lookUp(place) {
         const found = await readService(leader.api, place);
         return found && toService(found);

@@ -1,18 +1,22 @@
-import type { LoadBalancerNode, LoadBalancerRequest, ServiceRequest } from '../../index.js';
-import { AwsApi, type Timeouts } from './api/aws-api.js';
+import { type LoadBalancerNode, type LoadBalancerRequest, unlessAborted } from '../../index.js';
+import { AwsApi, type Connection, type Tuning } from './api/aws-api.js';
 import { type Config, regionOfZone } from './config/config.js';
 import { InstanceCache } from './api/instance-cache.js';
 import type { Metrics } from './api/metrics.js';
+import { Pacer } from './api/pacer.js';
 import { parseProviderID } from './api/provider-id.js';
+import { checkRole } from './api/role-check.js';
 import type { Clients } from './api/sdk.js';
 
-// These keep what was learnt from the Nodes for a deletion, which is given none.
+// These keep what was learnt from the Nodes, for a deletion after the last Node has gone.
 export const REGION_ANNOTATION = 'aws.kube-ccm/region';
 export const CLUSTER_ANNOTATION = 'aws.kube-ccm/cluster-id';
 
 export interface Identity {
   readonly vpcId: string;
   readonly clusterId: string;
+  /** All that is made also gets the tag KubernetesCluster, which the role of kOps demands. */
+  readonly usesLegacyTag: boolean;
 }
 
 export function regionOfNode({
@@ -22,8 +26,17 @@ export function regionOfNode({
   return parseProviderID(providerID)?.region ?? regionOfZone(labels['topology.kubernetes.io/region'] ?? '');
 }
 
+class UnknownSettingError extends Error {}
+
 export const cannotTell = (what: string, key: string, problem: string): Error =>
-  new Error(`cannot tell the ${what}: ${problem}; set ${key} under [Global] in the cloud configuration`);
+  new UnknownSettingError(
+    `cannot tell the ${what}: ${problem}; set ${key} under [Global] in the cloud configuration`,
+  );
+
+/** For `.catch`. */
+export function ignoreUnknownSetting(error: unknown): undefined {
+  if (!(error instanceof UnknownSettingError)) throw error;
+}
 
 /** One odd Node must not fail every Service, so only a tie is left undecided. */
 export function mostFrequent(what: string, key: string, candidates: readonly (string | undefined)[]): string {
@@ -44,14 +57,16 @@ export class Account {
   learntRegion: string | undefined;
   vpcId: string | undefined;
   clusterId: string | undefined;
+  private usesLegacyTag: boolean;
+  private roleCheck: Promise<void> | undefined;
   private readonly configuredClusterId: string | undefined;
-  private readonly clients = new Map<string, Clients>();
+  private readonly connections = new Map<string, Connection>();
 
   constructor(
     private readonly config: Config,
     private readonly connect: (region: string) => Clients,
     private readonly metrics: Metrics,
-    private readonly timeouts: Timeouts,
+    private readonly tuning: Tuning,
   ) {
     const { AWS_REGION, AWS_DEFAULT_REGION } = process.env;
     this.configuredRegion = regionOfZone(
@@ -60,19 +75,17 @@ export class Account {
     this.vpcId = config.VPC;
     this.configuredClusterId = config.KubernetesClusterID ?? config.KubernetesClusterTag;
     this.clusterId = this.configuredClusterId;
+    this.usesLegacyTag = config.KubernetesClusterTag !== undefined;
   }
 
   get region(): string | undefined {
     return this.configuredRegion ?? this.learntRegion;
   }
 
-  api({ service, signal, nodes }: ServiceRequest & Partial<LoadBalancerRequest>): AwsApi {
-    // The annotation is the user's to edit, so it never decides for another Service or for an ensure.
-    const noted = nodes ? undefined : regionOfZone(service.metadata.annotations?.[REGION_ANNOTATION] ?? '');
+  /** Throws UnknownSettingError if neither the configuration nor the Nodes give the region. */
+  api({ signal, nodes }: Pick<LoadBalancerRequest, 'signal' | 'nodes'>): AwsApi {
     const region =
-      this.region ??
-      noted ??
-      (this.learntRegion = mostFrequent('AWS region', 'Region', nodes?.map(regionOfNode) ?? []));
+      this.region ?? (this.learntRegion = mostFrequent('AWS region', 'Region', nodes.map(regionOfNode)));
     return this.apiIn(region, signal);
   }
 
@@ -83,9 +96,25 @@ export class Account {
   }
 
   apiIn(region: string, signal: AbortSignal): AwsApi {
-    const clients = this.clients.get(region) ?? this.connect(region);
-    this.clients.set(region, clients);
-    return new AwsApi(clients, this.metrics, this.timeouts, signal);
+    const connection = this.connections.get(region) ?? {
+      clients: this.connect(region),
+      pacer: new Pacer(this.tuning.secondMs),
+      metrics: this.metrics,
+    };
+    this.connections.set(region, connection);
+    return new AwsApi(connection, this.tuning, signal);
+  }
+
+  /** Throws RoleError. Once it has passed, it asks AWS no more. */
+  async checkRole(request: Pick<LoadBalancerRequest, 'signal' | 'nodes'>): Promise<void> {
+    if (!this.tuning.checksRole) return;
+    // Others may be waiting for it, so it must outlive the call that happened to start it.
+    const aws = this.api({ nodes: request.nodes, signal: new AbortController().signal });
+    this.roleCheck ??= checkRole(aws, this.region ?? '').catch((error: unknown) => {
+      this.roleCheck = undefined;
+      throw error;
+    });
+    await unlessAborted(this.roleCheck, request.signal);
   }
 
   /** The VPC, as far as it can be told without Nodes. */
@@ -105,13 +134,13 @@ export class Account {
         'VPC',
         instances.map((instance) => instance.vpcId),
       );
-      this.clusterId ??= mostFrequent(
-        'cluster ID',
-        'KubernetesClusterID',
-        instances.flatMap((instance) => instance.clusterIds),
-      );
+      if (this.clusterId === undefined) {
+        const ids = instances.flatMap((instance) => instance.clusterIds);
+        this.clusterId = mostFrequent('cluster ID', 'KubernetesClusterID', ids);
+        this.usesLegacyTag = instances.some(({ legacyClusterId }) => legacyClusterId === this.clusterId);
+      }
     }
-    return { vpcId: this.vpcId, clusterId: this.clusterId };
+    return { vpcId: this.vpcId, clusterId: this.clusterId, usesLegacyTag: this.usesLegacyTag };
   }
 
   async noteWhatWasLearnt(request: LoadBalancerRequest): Promise<void> {
@@ -126,8 +155,8 @@ export class Account {
   }
 
   close(): void {
-    for (const { elb, classic, ec2 } of this.clients.values())
-      for (const client of [elb, classic, ec2]) client.destroy();
-    this.clients.clear();
+    for (const { clients } of this.connections.values())
+      for (const client of [clients.elb, clients.classic, clients.ec2]) client.destroy();
+    this.connections.clear();
   }
 }

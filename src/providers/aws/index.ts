@@ -11,13 +11,13 @@ export interface AwsProviderOptions {
   readonly registry?: { registerMetric(metric: never): void };
 }
 
-/** Serves Services with Network Load Balancers. Rejects if the configuration is bad or the AWS SDK is missing. */
+/** Serves Services with NLBs and Classic ELBs. Rejects a bad configuration, a missing AWS SDK and too small a role. */
 export function createAwsProvider(options: AwsProviderOptions = {}): Promise<CloudProvider> {
   return buildProvider(options);
 }
 
 /**
- * The whole cloud: EC2 instances, VPC routes, and Network Load Balancers with their inventory. Where the
+ * The whole cloud: EC2 instances, VPC routes, and load balancers with their inventory. Where the
  * configuration lacks the region, the VPC or the cluster ID, it asks the instance that it runs on.
  */
 export function createAwsCloud(

@@ -97,6 +97,7 @@ export class Trial {
       signal: this.lifetime.signal,
       log: silentLog,
       services,
+      nodes: () => [],
       lookUp: async ({ namespace, name }) =>
         services().findLast(({ metadata }) => metadata.namespace === namespace && metadata.name === name),
       resync: () => undefined,

@@ -1,5 +1,5 @@
 import { EC2 } from '@aws-sdk/client-ec2';
-import { ElasticLoadBalancing } from '@aws-sdk/client-elastic-load-balancing';
+import { ElasticLoadBalancing, paginateDescribeLoadBalancers } from '@aws-sdk/client-elastic-load-balancing';
 import {
   ElasticLoadBalancingV2,
   paginateDescribeListeners,
@@ -153,6 +153,29 @@ export async function newAccount(aws: Aws) {
     };
   }
 
+  const elbs = () =>
+    collect(paginateDescribeLoadBalancers({ client: classic }, {}), 'LoadBalancerDescriptions');
+
+  /** A Service's Classic ELB, or undefined. A listener is such as `HTTPS 443 HTTP 30443 policy`. */
+  async function classicElb(service: Service): Promise<any> {
+    const LoadBalancerName = defaultLoadBalancerName(service);
+    const found = (await elbs()).find((one) => one.LoadBalancerName === LoadBalancerName);
+    if (!found) return undefined;
+    const { TagDescriptions } = await classic.describeTags({ LoadBalancerNames: [LoadBalancerName] });
+    return {
+      ...found,
+      listeners: found.ListenerDescriptions.map(({ Listener: one, PolicyNames }: any) =>
+        [one.Protocol, one.LoadBalancerPort, one.InstanceProtocol, one.InstancePort, ...PolicyNames].join(
+          ' ',
+        ),
+      ).sort(),
+      proxied: found.BackendServerDescriptions.map(({ InstancePort }: any) => InstancePort),
+      targets: found.Instances.map(({ InstanceId }: any) => nodeNames.get(InstanceId) ?? InstanceId).sort(),
+      tags: byKey(TagDescriptions![0]!.Tags),
+      attributes: (await classic.describeLoadBalancerAttributes({ LoadBalancerName })).LoadBalancerAttributes,
+    };
+  }
+
   /** Such as `tcp 30080 0.0.0.0/0 client`. */
   async function rules(id = nodeGroup) {
     const { IpPermissions } = (await securityGroups()).find(({ GroupId }) => GroupId === id)!;
@@ -162,7 +185,7 @@ export async function newAccount(aws: Aws) {
         [rule.IpRanges, rule.Ipv6Ranges, rule.PrefixListIds, rule.UserIdGroupPairs]
           .flatMap((entries): any[] => entries ?? [])
           .map(({ CidrIp, CidrIpv6, PrefixListId, GroupId, Description }) =>
-            `${rule.IpProtocol} ${rule.FromPort} ${CidrIp ?? CidrIpv6 ?? PrefixListId ?? GroupId} ${purpose(Description)}`.trim(),
+            `${rule.IpProtocol === '-1' ? 'all' : `${rule.IpProtocol} ${rule.FromPort}`} ${CidrIp ?? CidrIpv6 ?? PrefixListId ?? GroupId} ${purpose(Description)}`.trim(),
           ),
       )
       .sort();
@@ -171,7 +194,7 @@ export async function newAccount(aws: Aws) {
   /** The names of all that a provider has made. */
   async function remains() {
     return [
-      ...(await balancers()).map(({ LoadBalancerName }) => LoadBalancerName),
+      ...[...(await balancers()), ...(await elbs())].map(({ LoadBalancerName }) => LoadBalancerName),
       ...(await targetGroups()).map(({ TargetGroupName }) => TargetGroupName),
       ...(await securityGroups()).flatMap(({ GroupName }) =>
         GroupName!.startsWith('k8s-') ? GroupName : [],
@@ -202,6 +225,7 @@ export async function newAccount(aws: Aws) {
     addGroup,
     addNode,
     nlb,
+    classicElb,
     rules,
     remains,
     tagsOf,

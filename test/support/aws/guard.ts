@@ -8,7 +8,7 @@ import { lacks } from '../prerequisite.js';
 import { freePort, type RunningProcess, startProcess, waitFor } from '../processes.js';
 import { Ec2Rules } from './ec2-rules.js';
 import { GuardRules } from './guard-rules.js';
-import { type Call, formatAnswer, parseAnswer, parseCall, Refusal } from './query-protocol.js';
+import { type Call, formatAnswer, iamActionOf, parseAnswer, parseCall, Refusal } from './query-protocol.js';
 
 const program = await condaProgram('moto_server', ['moto=5.1.22', 'flask', 'flask-cors']);
 export const lacksMoto = lacks(program, 'moto', 'install micromamba, mamba or conda');
@@ -36,8 +36,9 @@ export function useAws() {
 
   /** One at a time, because the guard's checks and moto's effects must agree. */
   function apply({ action, api, params }: Call) {
-    const rules: any = action in aws.ec2Rules ? aws.ec2Rules : aws.rules;
-    const rule = api !== 'classic' && rules[action]?.bind(rules);
+    const rules: any =
+      api === 'classic' ? aws.rules.classic : action in aws.ec2Rules ? aws.ec2Rules : aws.rules;
+    const rule = rules[action]?.bind(rules);
     const result = turn.then(() => (rule ? rule(params) : askMoto(action, params, api)));
     turn = result.catch(() => {});
     return result;
@@ -49,7 +50,7 @@ export function useAws() {
     const call = parseCall(body);
     const isAdmin = request.url!.startsWith('/admin');
     if (!isAdmin) aws.calls.push(call);
-    if (!isAdmin) aws.everCalled.add(`${call.api === 'ec2' ? 'ec2' : 'elasticloadbalancing'}:${call.action}`);
+    if (!isAdmin) aws.everCalled.add(iamActionOf(call));
     const result = await (isAdmin ? apply(call) : aws.intercept(call, () => apply(call))).catch((error) =>
       error instanceof Refusal ? error : new Refusal('GuardFailure', error.stack),
     );

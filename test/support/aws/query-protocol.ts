@@ -7,6 +7,9 @@ export interface Call {
   readonly params: Record<string, string>;
 }
 
+export const iamActionOf = ({ api, action }: Call) =>
+  `${api === 'ec2' ? api : 'elasticloadbalancing'}:${action}`;
+
 export class Refusal extends Error {
   constructor(
     readonly code: string,

@@ -8,7 +8,13 @@ import { type Account, newAccount, prefixed } from './account.js';
 import { useAws } from './guard.js';
 
 export const MANAGED = 'NLBSecurityGroupMode=Managed';
-export const SHORT_TIMEOUTS = { requestMs: 10_000, firstRetryMs: 1, consistencyMs: 400 };
+export const SHORT_TIMEOUTS = {
+  requestMs: 10_000,
+  firstRetryMs: 1,
+  consistencyMs: 400,
+  secondMs: 0,
+  checksRole: false,
+};
 
 const allowed: string[] = JSON.parse(
   readFileSync(fromRoot('examples/aws/iam-policy.json'), 'utf8'),
@@ -23,6 +29,9 @@ export function web(annotations: Record<string, string> = {}, spec: object = {},
     spec,
   });
 }
+
+/** The same, with a Classic ELB. */
+export const classicWeb: typeof web = (annotations, ...rest) => web({ type: 'elb', ...annotations }, ...rest);
 
 /** Gives each test a fresh account, and holds every request that it causes to the shipped IAM policy. */
 export function useStage() {
@@ -39,8 +48,11 @@ export function useStage() {
   }
 
   /** The real controller with the provider, on the nodes a and b. */
-  async function start(cloudConfig = account.config()) {
-    const harness = await startHarness({ provider: await provider(cloudConfig), settleTimeoutMs: 100_000 });
+  async function start(cloudConfig = account.config(), tuning = SHORT_TIMEOUTS) {
+    const harness = await startHarness({
+      provider: await provider(cloudConfig, tuning),
+      settleTimeoutMs: 100_000,
+    });
     const nodes = [await account.addNode('a'), await account.addNode('b')] as const;
     harness.apply(...nodes);
     const afterwards = async (act: () => unknown) => {
@@ -49,7 +61,7 @@ export function useStage() {
       await harness.settle();
     };
     const restart = (whileDown?: () => void) =>
-      afterwards(async () => harness.restart({ provider: await provider(cloudConfig), whileDown }));
+      afterwards(async () => harness.restart({ provider: await provider(cloudConfig, tuning), whileDown }));
     return {
       harness,
       nodes,
@@ -63,6 +75,7 @@ export function useStage() {
         return restart();
       },
       nlb: (name = 'web') => account.nlb(harness.service(name)!),
+      elb: (name = 'web') => account.classicElb(harness.service(name)!),
       problem: (name = 'web') =>
         harness.condition(name)?.status === 'True' ? undefined : harness.condition(name)?.message,
       warnings: () =>

@@ -47,7 +47,8 @@ export class Backends {
     const key = keyOf(service.metadata);
     try {
       const filter = this.provider.nodeFilter?.(toService(service));
-      return this.selectBy(key, filter, Boolean(this.provider.wantsEndpointSlices?.(toService(service))));
+      const wants = this.provider.wantsEndpointSlices?.(toService(service));
+      return this.selectBy(key, filter, wants === 'optional' ? this.slices.isFilled : Boolean(wants));
     } catch (error) {
       if (!fallback) throw error;
       return this.selectBy(key, fallback.filter, fallback.slices !== undefined);

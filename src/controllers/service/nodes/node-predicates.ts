@@ -17,7 +17,13 @@ export type NodePredicate = (node: NodeCandidate) => boolean;
 
 export const EXCLUDE_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
 export const AUTOSCALER_TAINT = 'ToBeDeletedByClusterAutoscaler';
-const LEAVING_TAINTS = [AUTOSCALER_TAINT, 'karpenter.sh/disrupted'];
+const LEAVING_TAINTS = [
+  AUTOSCALER_TAINT,
+  'karpenter.sh/disrupted',
+  // A node outlives that tool's other two taints, for maintenance and for a rebalancing hint.
+  'aws-node-termination-handler/spot-itn',
+  'aws-node-termination-handler/asg-lifecycle-termination',
+];
 const GO_FALSE = new Set(['0', 'f', 'F', 'false', 'False', 'FALSE']);
 
 /** Always applied: the node lacks the exclusion label, or its value is false. */

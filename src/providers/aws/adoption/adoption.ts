@@ -4,8 +4,6 @@ import { describeGroup, type ServedPort } from '../read/served.js';
 import {
   type Annotations,
   isBad,
-  isValidTag,
-  MAX_EXTRA_TAGS,
   type Name,
   NAMES,
   peek,
@@ -13,9 +11,9 @@ import {
   readAnnotations,
   textOf,
 } from '../spec/annotations.js';
-import { goMap, goText, goTlsPorts } from '../spec/go-reading.js';
+import { goMap, goTags, goText, goTlsPorts } from '../spec/go-reading.js';
 import type { Listener } from '../spec/model.js';
-import { CREATED_TAG, isReservedKey, type Tags, UID_TAG } from '../stored/tags.js';
+import { CREATED_TAG, type Tags, UID_TAG } from '../stored/tags.js';
 import { CHECK_FIELDS, type Found, wouldDisturb } from './differences.js';
 import { type Kept, keptTags, readKept } from '../stored/kept.js';
 import { format1Follows, format1Tags, isInertInFormat1 } from '../stored/format-1.js';
@@ -59,21 +57,19 @@ function earlierMeaning({ service, ports }: Found, name: Name): Annotations {
       return { [name]: goTlsPorts(service).map(String) };
     case 'target-node-labels':
       return { [name]: goMap(text) };
-    case 'additional-resource-tags': {
-      const pairs = Object.entries(goMap(text)).filter((pair) => isValidTag(pair) && !isReservedKey(pair[0]));
-      return { [name]: Object.fromEntries(pairs.slice(0, MAX_EXTRA_TAGS)) };
-    }
+    case 'additional-resource-tags':
+      return { [name]: goTags(text) };
     default:
       return {};
   }
 }
 
-function explain(service: Service, name: Name): string {
+export function explainKept(service: Service, name: string, isBadValue: boolean): string {
   const subject = name === 'scheme' && !textOf(service, name) ? 'internal' : name;
   if (textOf(service, subject) === undefined)
-    return `annotation ${PREFIX}${subject} is absent, and its default does not fit this NLB, which stays as it was before the take-over; set it to what the NLB has`;
-  const problem = isBad(service, name) ? 'has a bad value' : 'would change this NLB';
-  return `annotation ${PREFIX}${subject} ${problem}, but was ignored or read differently before the take-over; the NLB stays as it was until you edit or remove the annotation`;
+    return `annotation ${PREFIX}${subject} is absent, and its default does not fit the load balancer, which stays as it was before the take-over; set it to what the load balancer has`;
+  const problem = isBadValue ? 'has a bad value' : 'would change the load balancer';
+  return `annotation ${PREFIX}${subject} ${problem}, but was ignored or read differently before the take-over; the load balancer stays as it was until you edit or remove the annotation`;
 }
 
 /**
@@ -89,10 +85,11 @@ export function adopt(
   const { service, events } = request;
   const isCreatedByUs = !existing || CREATED_TAG in existing.tags;
   const kept = existing
-    ? (readKept(service, existing.tags) ?? atFirstSight(existing.found, existing.tags, config))
+    ? (readKept(service, existing.tags, NAMES) ?? atFirstSight(existing.found, existing.tags, config))
     : { names: ADDRESS_NAMES.filter((name) => peek(service, name)), rules: undefined };
   const ignored = kept.names.filter((name) => !(isCreatedByUs && ADDRESS_NAMES.includes(name)));
-  for (const name of ignored) events.warning('IgnoredAnnotation', explain(service, name));
+  for (const name of ignored)
+    events.warning('IgnoredAnnotation', explainKept(service, name, isBad(service, name)));
   const given = readAnnotations(request, ignored);
   for (const name of ignored) Object.assign(given, existing && earlierMeaning(existing.found, name));
   const tags = {

@@ -10,6 +10,8 @@ interface SdkError extends Error {
 export class AwsError extends Error {
   /** As in the API reference. */
   readonly awsCode: string;
+  /** Of HTTP. Undefined if no answer came. */
+  readonly status: number | undefined;
   /** No answer came, or a 5xx did, so the request may have taken effect. */
   readonly isUncertain: boolean;
 
@@ -19,10 +21,9 @@ export class AwsError extends Error {
     const detail = /Signature/.test(awsCode) ? 'check the credentials and the clock' : error.message;
     super(`AWS ${action} failed: ${awsCode}: ${detail}`);
     this.awsCode = awsCode;
+    this.status = error.$metadata?.httpStatusCode;
     this.isUncertain =
-      error.name !== 'CredentialsProviderError' &&
-      (error.$metadata?.httpStatusCode ?? 500) >= 500 &&
-      !this.isThrottling;
+      error.name !== 'CredentialsProviderError' && (this.status ?? 500) >= 500 && !this.isThrottling;
   }
 
   get isThrottling(): boolean {
@@ -37,6 +38,10 @@ export class AwsError extends Error {
 export function hasCode(error: unknown, ...codes: string[]): error is AwsError {
   return error instanceof AwsError && codes.includes(error.awsCode);
 }
+
+/** The IAM role does not allow the request. */
+export const isDenied = (error: unknown): error is AwsError =>
+  hasCode(error, 'AccessDenied', 'UnauthorizedOperation');
 
 /** For `.catch`. */
 export function ignoreNotFound(error: unknown): undefined {

@@ -7,7 +7,7 @@ export const FILTER_VALUES = 200;
 /** By a filter, because one unknown ID among InstanceIds fails the whole request. */
 export async function findInstances(
   aws: AwsApi,
-  filter: 'instance-id' | 'private-dns-name',
+  filter: 'instance-id' | 'private-dns-name' | 'instance.group-id',
   values: readonly string[],
 ): Promise<Instance[]> {
   const found: Instance[] = [];

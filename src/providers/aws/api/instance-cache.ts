@@ -1,10 +1,9 @@
 import type { Instance as Ec2Instance } from '@aws-sdk/client-ec2';
-import { unlessAborted } from '../../../index.js';
-import type { LoadBalancerNode } from '../../../index.js';
+import { type LoadBalancerNode, unlessAborted } from '../../../index.js';
 import { type AwsApi, inBatches } from './aws-api.js';
 import { FILTER_VALUES, findInstances } from './find-instances.js';
 import { parseProviderID } from './provider-id.js';
-import { clusterIdsIn, fromList } from '../stored/tags.js';
+import { clusterIdsIn, fromList, LEGACY_CLUSTER_TAG } from '../stored/tags.js';
 
 export interface Instance {
   readonly id: string;
@@ -14,6 +13,7 @@ export interface Instance {
   readonly zone: string | undefined;
   readonly groupIds: readonly string[];
   readonly clusterIds: readonly string[];
+  readonly legacyClusterId: string | undefined;
 }
 
 interface Entry {
@@ -42,6 +42,7 @@ const summarise = (instance: Ec2Instance): Instance => ({
   zone: instance.Placement?.AvailabilityZone,
   groupIds: (instance.SecurityGroups ?? []).flatMap((group) => group.GroupId ?? []).sort(),
   clusterIds: clusterIdsIn(fromList(instance.Tags)),
+  legacyClusterId: fromList(instance.Tags)[LEGACY_CLUSTER_TAG],
 });
 
 async function describe(aws: AwsApi, ids: string[]): Promise<Map<string, Instance>> {

@@ -4,6 +4,7 @@ export interface Metrics {
   readonly seconds: Histogram;
   readonly errors: Counter;
   readonly throttles: Counter;
+  readonly statuses: Counter;
 }
 
 /** The names and labels are those of cloud-provider-aws. */
@@ -24,6 +25,12 @@ export function createMetrics(registry: { registerMetric(metric: never): void } 
       name: 'cloudprovider_aws_api_throttled_requests_total',
       help: 'AWS requests that were throttled.',
       labelNames: ['operation_name'],
+      registers: [],
+    }),
+    statuses: new Counter({
+      name: 'cloudprovider_aws_api_response_status_total',
+      help: 'AWS requests whose last attempt was answered with an error status.',
+      labelNames: ['service', 'operation', 'status_code'],
       registers: [],
     }),
   };

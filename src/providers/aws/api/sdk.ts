@@ -2,6 +2,7 @@ import type * as Ec2 from '@aws-sdk/client-ec2';
 import type * as Classic from '@aws-sdk/client-elastic-load-balancing';
 import type * as Elb from '@aws-sdk/client-elastic-load-balancing-v2';
 import type * as CredentialProviders from '@aws-sdk/credential-providers';
+import { createRequire } from 'node:module';
 import type { Config } from '../config/config.js';
 import { overrideFor } from '../config/overrides.js';
 
@@ -13,6 +14,41 @@ export interface Clients {
 
 const INSTALL =
   'npm install @aws-sdk/client-ec2 @aws-sdk/client-elastic-load-balancing-v2 @aws-sdk/client-elastic-load-balancing @aws-sdk/credential-providers';
+
+/** The clients, and the package that they all share. */
+const PACKAGES = [
+  '@aws-sdk/client-ec2',
+  '@aws-sdk/client-elastic-load-balancing-v2',
+  '@aws-sdk/client-elastic-load-balancing',
+  '@aws-sdk/credential-providers',
+  '@aws-sdk/core',
+];
+
+interface Manifest {
+  readonly version?: string;
+  readonly engines?: { readonly node?: string };
+}
+
+function installed(name: string): Manifest {
+  try {
+    return createRequire(import.meta.url)(`${name}/package.json`) as Manifest;
+  } catch {
+    // The import says what is missing.
+    return {};
+  }
+}
+
+/** npm only warns of a package that is too new for this Node.js, which may then fail at any later call. */
+export function checkNodeVersion(manifestOf = installed, running = process.versions.node): void {
+  for (const name of PACKAGES) {
+    const { version, engines } = manifestOf(name);
+    const needed = Number(/^>=\s*(\d+)/.exec(engines?.node ?? '')?.[1]);
+    if (parseInt(running) < needed)
+      throw new Error(
+        `${name} ${version} needs Node.js ${needed}, and this is ${running}; use Node.js ${needed}, or install the AWS SDK afresh with: ${INSTALL} --before=2027-01-01`,
+      );
+  }
+}
 
 async function importSdk(
   needsRole: boolean,
@@ -58,6 +94,7 @@ export async function loadSdk({
   SourceARN,
   overrides,
 }: Config): Promise<(region: string) => Clients> {
+  checkNodeVersion();
   const [elb, classic, ec2, providers] = await importSdk(RoleARN !== undefined);
   return (region) => {
     const placeOf = (client: keyof Clients | 'sts'): { region: string; endpoint?: string } => {

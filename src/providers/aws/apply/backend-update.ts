@@ -9,7 +9,7 @@ import {
   fallbackRules,
   writesNodeRules,
 } from '../plan/fallback.js';
-import { targetSteps } from '../plan/target-steps.js';
+import { groupPool, targetSteps } from '../plan/target-steps.js';
 import { desiredTargets, type Port, portsOf, type Targets } from '../plan/targets.js';
 import {
   type Backends,
@@ -19,7 +19,7 @@ import {
   type Target,
   whereTargetsAre,
 } from '../read/backends.js';
-import { ForeignBalancerError, readResources } from '../read/resources.js';
+import { readResources } from '../read/resources.js';
 import { describeGroup, servedPorts } from '../read/served.js';
 import { listSubnets, subnetsOf } from '../read/subnets.js';
 import { isBad, peek } from '../spec/annotations.js';
@@ -76,7 +76,7 @@ export async function setTargets(
   const refusals: string[] = [];
   const options = { onRefusal: (message: string): void => void refusals.push(message) };
   const steps = ports.map(({ port, actual, targets }) =>
-    targetSteps(port.port, { id: port.arn }, actual, targets, options),
+    targetSteps(groupPool(port.port, { id: port.arn }), actual, targets, options),
   );
   await run.steps(steps.flatMap(({ deregister }) => deregister));
   await run.steps(steps.flatMap(({ register }) => register));
@@ -87,18 +87,14 @@ export async function setTargets(
  * Makes the targets and node rules of whatever exists follow the nodes, when the Service itself may be
  * invalid. It judges nothing, creates nothing, and changes no listener.
  */
-export async function followNodes(shared: Shared, request: LoadBalancerRequest): Promise<void> {
+export async function updateNlb(shared: Shared, request: LoadBalancerRequest): Promise<void> {
   const { account, nodeRules } = shared;
-  const { service, nodes, log, events } = request;
-  // With nothing to learn the account from, there is no target to add either.
-  if (nodes.length === 0 && !(account.region && account.vpcId && account.clusterId)) return;
-  const run = new Run(account.api(request), log);
+  const { service, nodes, events } = request;
+  const run = new Run(account.api(request), request);
   const { vpcId, clusterId } = await account.identify(run.aws, nodes);
-  const resources = await readResources(run.aws, service, clusterId).catch((error: unknown) => {
-    if (!(error instanceof ForeignBalancerError)) throw error;
-  });
-  const balancer = resources?.balancer;
-  if (!resources || balancer?.resource.VpcId !== vpcId) return;
+  const resources = await readResources(run.aws, service, clusterId);
+  const { balancer } = resources;
+  if (balancer?.resource.VpcId !== vpcId) return;
 
   const vpcSubnets = await listSubnets(run.aws, vpcId);
   const common = {

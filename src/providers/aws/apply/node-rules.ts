@@ -7,14 +7,15 @@ import {
   unlessAborted,
 } from '../../../index.js';
 import { isImplementedElsewhere, peek } from '../spec/annotations.js';
-import { type AwsApi } from '../api/aws-api.js';
+import type { AwsApi } from '../api/aws-api.js';
 import type { Config } from '../config/config.js';
 import type { Instance } from '../api/instance-cache.js';
 import { allOf } from '../plan/flows.js';
+import { nodeGroupsOf } from '../plan/node-groups.js';
 import { type GroupPlan, type WantedRules, NO_RULES, planGroup } from '../plan/node-rule-plan.js';
 import { isRange, keyOf, listSecurityGroups, type Rule } from '../plan/rules.js';
-import { ACCESS, inPart, listSome, NODE_RULES, type AwsStep } from '../plan/step.js';
-import { clusterIdsIn, fromList } from '../stored/tags.js';
+import { ACCESS, inPart, NODE_RULES, type AwsStep } from '../plan/step.js';
+import { hasElbAddress } from '../classic/elb.js';
 import type { Run } from './run.js';
 
 export interface RuleGoal {
@@ -60,16 +61,8 @@ function admits(service: Service, cidr: string): boolean {
   }
 }
 
-/** The instance's one group with the cluster's tag, else its only group. */
-function nodeGroupOf({ groupIds }: Instance, tagged: ReadonlySet<string | undefined>): string | undefined {
-  const candidates = groupIds.some((id) => tagged.has(id))
-    ? groupIds.filter((id) => tagged.has(id))
-    : groupIds;
-  return candidates.length === 1 ? candidates[0] : undefined;
-}
-
 /**
- * The rules in the nodes' security groups, which all NLBs share. One Service at a time reads, plans and
+ * The rules in the nodes' security groups, which all load balancers share. One Service at a time reads, plans and
  * edits them, or one could revoke a rule that another has just found in place.
  */
 export class NodeRules {
@@ -82,8 +75,14 @@ export class NodeRules {
 
   constructor(private readonly config: Config) {}
 
+  inTurn<Result>(run: Run, work: () => Promise<Result>): Promise<Result> {
+    const result = this.turn.then(work);
+    this.turn = result.catch(() => undefined);
+    return unlessAborted(result, run.aws.signal);
+  }
+
   apply(run: Run, goal: RuleGoal, closes: boolean): Promise<RuleOutcome> {
-    const work = this.turn.then(async () => {
+    return this.inTurn(run, async () => {
       const { plans, inUse, warning, heirs, needed, lingering } = await this.plan(run.aws, goal);
       const { uid } = goal.service.metadata;
       // Until the old rules are closed, traffic may still depend on them.
@@ -101,8 +100,6 @@ export class NodeRules {
       }
       return { warning, isAnyOpen: opened.length > 0 };
     });
-    this.turn = work.catch(() => undefined);
-    return unlessAborted(work, run.aws.signal);
   }
 
   async preview(aws: AwsApi, goal: RuleGoal): Promise<{ steps: AwsStep[]; warning: string | undefined }> {
@@ -138,20 +135,12 @@ export class NodeRules {
   }
 
   private async plan(aws: AwsApi, goal: RuleGoal): Promise<Edits> {
-    const { service, vpcId, clusterId = '', instances } = goal;
+    const { service, vpcId, clusterId, instances } = goal;
     if (this.config.DisableSecurityGroupIngress)
       return { plans: new Map(), inUse: [], heirs: new Set(), needed: new Set(), lingering: [] };
     const all = await listSecurityGroups(aws, { 'vpc-id': vpcId });
     const { needs, lingering } = this.withoutTakenPorts(service, goal.needs(all));
-    const tagged = new Set(
-      all
-        .filter((group) => clusterIdsIn(fromList(group.Tags)).includes(clusterId))
-        .map((group) => group.GroupId),
-    );
-    const inUse = new Set(instances.map((instance) => nodeGroupOf(instance, tagged)));
-    const unclear = instances
-      .filter((instance) => nodeGroupOf(instance, tagged) === undefined)
-      .map(({ id }) => id);
+    const { inUse, unclear } = nodeGroupsOf(all, instances, clusterId);
     const name = defaultLoadBalancerName(service);
     const heirs = new Set<Service>();
     let others: Service[] | undefined;
@@ -165,7 +154,7 @@ export class NodeRules {
       };
       if (inUse.has(group.GroupId)) return planGroup(group, name, needs, heirOf);
       // While it is unknown where nodes are, as when a cluster scales to zero, the rules that fit stay.
-      const isUnknown = goal.mayBeElsewhere || unclear.length > 0;
+      const isUnknown = goal.mayBeElsewhere || unclear !== undefined;
       return planGroup(
         group,
         name,
@@ -176,11 +165,10 @@ export class NodeRules {
     const editable = all.filter((group) => group.GroupId !== this.config.ElbSecurityGroup);
     const plans = new Map(editable.map((group) => [group.GroupId ?? '', planFor(group)]));
     const needed = new Set([...inUse].flatMap((id) => needs.required.map((rule) => `${id} ${keyOf(rule)}`)));
-    const warning = `cannot tell which security group to open for ${listSome(unclear)}; give exactly one group of each the tag of cluster ${clusterId}`;
     return {
       ...{ plans, heirs, needed, lingering },
       inUse: [...plans.keys()].filter((id) => inUse.has(id)),
-      warning: unclear.length > 0 && needs.required.length > 0 ? warning : undefined,
+      warning: needs.required.length > 0 ? unclear : undefined,
     };
   }
 
@@ -188,7 +176,11 @@ export class NodeRules {
     const isLive = ({ metadata, spec }: Service): boolean =>
       !metadata.deletionTimestamp && spec.type === 'LoadBalancer';
     return (this.context?.services() ?? []).filter(
-      (other) => other.metadata.uid !== uid && isLive(other) && !isImplementedElsewhere(other),
+      (other) =>
+        other.metadata.uid !== uid &&
+        isLive(other) &&
+        !isImplementedElsewhere(other) &&
+        !hasElbAddress(other),
     );
   }
 
@@ -201,11 +193,13 @@ export class NodeRules {
     if (!isRange(rule.source) && !peek(service, 'security-groups')?.includes(rule.source)) return false;
     const { ports = [], healthCheckNodePort } = service.spec;
     const toPods = peek(service, 'nlb-target-type') === 'ip';
-    const isShared = this.config.ClusterServiceLoadBalancerHealthProbeMode === 'Shared';
+    const probesKubeProxy =
+      this.config.ClusterServiceLoadBalancerHealthProbeMode === 'Shared' ||
+      ports.some(({ protocol }) => protocol === 'UDP');
     const checkPorts = [
       healthCheckNodePort,
       Number(peek(service, 'healthcheck-port')),
-      isShared && this.config.ClusterServiceSharedLoadBalancerHealthProbePort,
+      probesKubeProxy && this.config.ClusterServiceSharedLoadBalancerHealthProbePort,
     ];
     // A named port could be any, but a rule that is too wide must not live on under its name.
     const mayBeNamed =

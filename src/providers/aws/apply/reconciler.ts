@@ -7,15 +7,18 @@ import {
 import type { Account } from '../account.js';
 import { hasCode } from '../api/aws-error.js';
 import type { Config } from '../config/config.js';
+import { ensureElb, previewElb, updateElb } from '../classic/reconcile.js';
 import { makePlan, type Plan } from '../plan/plan.js';
+import type { AwsStep } from '../plan/step.js';
 import { type Port, portsOf, type Targets } from '../plan/targets.js';
 import { type Backends, type Selection, whereTargetsAre } from '../read/backends.js';
 import { type PlanInput, readPlanInput } from '../read/plan-input.js';
-import { namesIn } from '../read/resources.js';
+import { ForeignBalancerError, namesIn } from '../read/resources.js';
 import { PREFIX } from '../spec/annotations.js';
-import { followNodes, followUp, type LivePort, readPortTargets, setTargets } from './backend-update.js';
+import { followUp, type LivePort, readPortTargets, setTargets, updateNlb } from './backend-update.js';
 import { DelayedResyncs } from './delayed-resyncs.js';
 import { deleteAll } from './deletion.js';
+import { type Choice, chooseKind, refuseToReplaceAddress } from './kind.js';
 import { NodeRules, type RuleGoal } from './node-rules.js';
 import { RecentCreations } from './recent-creations.js';
 import { Run } from './run.js';
@@ -84,8 +87,9 @@ function notingBackendWarnings(request: LoadBalancerRequest, said: Set<string>):
 /** Reads, plans and applies, for one Service at a time. */
 export class Reconciler {
   private readonly shared: Shared;
+  private context: ProviderContext | undefined;
   private readonly settled = new Map<string, Settled>();
-  /** By Service UID: the last ensure's Warnings about nodes and pods. */
+  /** By Service UID, if the last ensure succeeded: its Warnings about nodes and pods. */
   private readonly saidOfBackends = new Map<string, ReadonlySet<string>>();
 
   constructor(config: Config, account: Account) {
@@ -98,18 +102,26 @@ export class Reconciler {
   }
 
   initialize(context: ProviderContext): void {
-    this.shared.nodeRules.context = this.shared.delayedResyncs.context = context;
+    this.context = this.shared.nodeRules.context = this.shared.delayedResyncs.context = context;
   }
 
   close(): void {
     this.shared.delayedResyncs.close();
   }
 
-  /** Gives the NLB's host name. */
-  ensure(request: LoadBalancerRequest): Promise<string | undefined> {
+  /** Gives the load balancer's host name. */
+  async ensure(asked: LoadBalancerRequest): Promise<string | undefined> {
+    const { uid } = asked.service.metadata;
     const said = new Set<string>();
-    this.saidOfBackends.set(request.service.metadata.uid, said);
-    return this.apply(notingBackendWarnings(request, said));
+    const request = notingBackendWarnings(asked, said);
+    this.settled.delete(uid);
+    this.saidOfBackends.delete(uid);
+    const { isClassic, elb } = await this.choose(request).finally(() =>
+      this.shared.account.noteWhatWasLearnt(request),
+    );
+    const hostname = await (isClassic ? ensureElb(this.shared, request, elb) : this.ensureNlb(request));
+    this.saidOfBackends.set(uid, said);
+    return hostname;
   }
 
   /** An ensure's Warnings stay in the condition until the next ensure, so one is asked for when they are outdated. */
@@ -118,17 +130,32 @@ export class Reconciler {
     const said = new Set<string>();
     await this.setBackends(notingBackendWarnings(request, said));
     const isOutdated = [...(this.saidOfBackends.get(uid) ?? [])].some((message) => !said.has(message));
-    if (isOutdated && this.settled.has(uid)) this.shared.delayedResyncs.context?.resync(request.service);
+    if (isOutdated) this.context?.resync(request.service);
   }
 
-  private async apply(request: LoadBalancerRequest): Promise<string | undefined> {
-    const { config, account, nodeRules, recentCreations, delayedResyncs } = this.shared;
-    const { service, events, log } = request;
+  private async choose(request: LoadBalancerRequest): Promise<Choice> {
+    const { account } = this.shared;
+    const aws = account.api(request);
+    await account.checkRole(request);
+    await account.identify(aws, request.nodes);
+    const choice = await chooseKind(aws, request.service);
+    if (choice.duplicate) request.events.warning('SecondLoadBalancer', choice.duplicate);
+    if (choice.isClassic && !choice.elb) refuseToReplaceAddress(request.service);
+    return choice;
+  }
+
+  private async readNlb(request: LoadBalancerRequest): Promise<PlanInput> {
+    const input = await readPlanInput(request, this.shared.config, this.shared.account);
+    if (!input.resources.balancer) refuseToReplaceAddress(request.service);
+    return input;
+  }
+
+  private async ensureNlb(request: LoadBalancerRequest): Promise<string | undefined> {
+    const { account, nodeRules, recentCreations, delayedResyncs } = this.shared;
+    const { service, events } = request;
     const { uid } = service.metadata;
     this.settled.delete(uid);
-    const input = await readPlanInput(request, config, account).finally(() =>
-      account.noteWhatWasLearnt(request),
-    );
+    const input = await this.readNlb(request);
     recentCreations.see(uid, [...namesIn(input.resources), input.ownGroup?.GroupName]);
     const refusals: string[] = [];
     const plan = makePlan(
@@ -139,7 +166,7 @@ export class Reconciler {
     // Without the type, the Go controller would make a Classic ELB after a roll-back, and leak the NLB.
     if (!input.given.type) await request.annotate({ [`${PREFIX}type`]: 'nlb' });
 
-    const run = new Run(account.api(request), log);
+    const run = new Run(account.api(request), request);
     await run.steps(plan.prepare);
     if (plan.connect.length > 0) await nodeRules.apply(run, ruleGoal(input, plan, false), false);
     await run.steps(plan.connect);
@@ -169,10 +196,22 @@ export class Reconciler {
     return plan.balancer.hostname;
   }
 
+  private async followNodes(request: LoadBalancerRequest): Promise<void> {
+    const { account } = this.shared;
+    // With nothing to learn the account from, there is no target to add either.
+    if (request.nodes.length === 0 && !(account.region && account.vpcId && account.clusterId)) return;
+    const { elb } = await chooseKind(account.api(request), request.service);
+    try {
+      await (elb ? updateElb(this.shared, request, elb) : updateNlb(this.shared, request));
+    } catch (error) {
+      if (!(error instanceof ForeignBalancerError)) throw error;
+    }
+  }
+
   private async setBackends(request: LoadBalancerRequest): Promise<void> {
     const settled = this.settled.get(request.service.metadata.uid);
-    if (!settled) return followNodes(this.shared, request);
-    const run = new Run(this.shared.account.api(request), request.log);
+    if (!settled) return this.followNodes(request);
+    const run = new Run(this.shared.account.api(request), request);
     const { backends, ports } = await readPortTargets(this.shared, run, request, settled);
     if (layoutOf(backends, ports) === settled.layout) {
       await setTargets(this.shared, run, backends, ports);
@@ -180,18 +219,24 @@ export class Reconciler {
       return run.finish();
     }
     try {
-      await this.apply(request);
+      await this.ensureNlb(request);
     } catch (error) {
       if (!(error instanceof InvalidServiceError)) throw error;
       // Something changed in AWS, such as a subnet's name. An ensure of its own puts that in the condition.
-      this.shared.delayedResyncs.context?.resync(request.service);
-      await followNodes(this.shared, request);
+      this.context?.resync(request.service);
+      await updateNlb(this.shared, request);
     }
   }
 
   async preview(request: LoadBalancerRequest): Promise<string[]> {
-    const { config, account, nodeRules } = this.shared;
-    const input = await readPlanInput(request, config, account);
+    const { isClassic, elb } = await this.choose(request);
+    const steps = await (isClassic ? previewElb(this.shared, request, elb) : this.previewNlb(request));
+    return steps.map(({ says }) => says);
+  }
+
+  private async previewNlb(request: LoadBalancerRequest): Promise<AwsStep[]> {
+    const { account, nodeRules } = this.shared;
+    const input = await this.readNlb(request);
     const plan = makePlan(
       input,
       (_, create) => create(),
@@ -199,7 +244,7 @@ export class Reconciler {
     );
     const { steps, warning } = await nodeRules.preview(account.api(request), ruleGoal(input, plan, false));
     if (warning) request.events.warning('NodeGroupUnclear', warning);
-    return [...plan.prepare, ...plan.connect, ...steps, ...plan.retire].map(({ says }) => says);
+    return [...plan.prepare, ...plan.connect, ...steps, ...plan.retire];
   }
 
   delete(request: ServiceRequest): Promise<void> {
@@ -208,6 +253,6 @@ export class Reconciler {
     this.saidOfBackends.delete(service.metadata.uid);
     this.shared.delayedResyncs.note(service, '');
     this.shared.delayedResyncs.afterDrain(service, undefined);
-    return deleteAll(this.shared, request);
+    return deleteAll(this.shared, request, this.context?.nodes() ?? []);
   }
 }

@@ -1,5 +1,6 @@
-import { type Logger, RetryAfterError } from '../../../index.js';
+import { RetryAfterError, type ServiceRequest } from '../../../index.js';
 import type { AwsApi } from '../api/aws-api.js';
+import { isDenied } from '../api/aws-error.js';
 import { listSome, type AwsStep } from '../plan/step.js';
 
 /** Runs the steps of one provider call. A part that fails stops only itself and the parts that need it. */
@@ -9,19 +10,26 @@ export class Run {
 
   constructor(
     readonly aws: AwsApi,
-    private readonly log: Logger,
+    private readonly request: Pick<ServiceRequest, 'log' | 'events'>,
   ) {}
 
   async steps(steps: readonly AwsStep[]): Promise<void> {
     for (const step of steps) {
       const { part, needs = [] } = step;
-      const work = async (): Promise<void> => {
-        await step.run(this.aws);
-        this.log.info(`Done in AWS: ${step.says}`);
-      };
+      const work = (): Promise<void> => this.step(step);
       if (part === undefined) await work();
       else if ([part, ...needs].some((name) => this.hasStopped(name))) this.stop(part);
       else await this.attempt(part, work);
+    }
+  }
+
+  private async step(step: AwsStep): Promise<void> {
+    try {
+      await step.run(this.aws);
+      this.request.log.info(`Done in AWS: ${step.says}`);
+    } catch (error) {
+      if (!step.isOptional || !isDenied(error)) throw error;
+      this.request.events.warning('PermissionMissing', `Could not ${step.says}: ${error.message}`);
     }
   }
 

@@ -1,6 +1,5 @@
 import type { Instance, InstanceNetworkInterface, NetworkInterface } from '@aws-sdk/client-ec2';
-import { canonicalIP } from '../../../index.js';
-import type { CloudNode } from '../../../index.js';
+import { canonicalIP, type CloudNode } from '../../../index.js';
 import type { Family } from './settings.js';
 
 type Address = CloudNode['addresses'][number];
@@ -14,17 +13,23 @@ function firstIpv6({ Ipv6Addresses }: InstanceNetworkInterface | NetworkInterfac
   return address && canonicalIP(address);
 }
 
-/** The primary one first. */
+/** Each network card has a device 0. */
+const cardOf = ({ Attachment }: InstanceNetworkInterface): number => Attachment?.NetworkCardIndex ?? 0;
+
+/** The primary one first. EC2 lists them in any order. */
 export function byDeviceIndex(interfaces: readonly InstanceNetworkInterface[]): InstanceNetworkInterface[] {
-  const indexOf = ({ Attachment }: InstanceNetworkInterface): number =>
+  const deviceOf = ({ Attachment }: InstanceNetworkInterface): number =>
     Attachment ? (Attachment.DeviceIndex ?? 0) : Number.MAX_SAFE_INTEGER;
-  return interfaces.toSorted((first, second) => indexOf(first) - indexOf(second));
+  return interfaces.toSorted(
+    (first, second) => deviceOf(first) - deviceOf(second) || cardOf(first) - cardOf(second),
+  );
 }
 
 /** In the order of cloud-provider-aws, because the first address of a type is the one that gets used. */
 export function instanceAddresses(instance: Instance, families: readonly Family[]): Address[] {
   const inUse = instance.NetworkInterfaces?.filter(({ Status }) => Status === 'in-use') ?? [];
   const sorted = byDeviceIndex(inUse);
+  const byCard = inUse.toSorted((first, second) => cardOf(first) - cardOf(second));
   const privateIps = sorted.flatMap(({ PrivateIpAddresses = [] }) => PrivateIpAddresses);
   const ofFamily = {
     ipv4: [
@@ -34,8 +39,8 @@ export function instanceAddresses(instance: Instance, families: readonly Family[
       ...typed('Hostname', instance.PrivateDnsName),
       ...typed('ExternalDNS', instance.PublicDnsName),
     ],
-    // Go sorts only when it reaches IPv4. Sorting sooner could change a Node's address at a hand-over.
-    ipv6: typed('InternalIP', ...(families[0] === 'ipv4' ? sorted : inUse).map(firstIpv6)),
+    // Go sorts by device only when it reaches IPv4. Doing so sooner could change a Node's address at a hand-over.
+    ipv6: typed('InternalIP', ...(families[0] === 'ipv4' ? sorted : byCard).map(firstIpv6)),
   };
   return families.flatMap((family) => ofFamily[family]);
 }

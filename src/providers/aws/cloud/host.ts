@@ -4,7 +4,7 @@ import { type Account, cannotTell } from '../account.js';
 import { findInstances } from '../api/find-instances.js';
 import type { Config } from '../config/config.js';
 import { overrideFor } from '../config/overrides.js';
-import { clusterIdsIn, fromList } from '../stored/tags.js';
+import { clusterIdsIn, fromList, LEGACY_CLUSTER_TAG } from '../stored/tags.js';
 
 const METADATA_URLS = { ipv4: 'http://169.254.169.254', ipv6: 'http://[fd00:ec2::254]' };
 const METADATA_TIMEOUT_MS = 3000;
@@ -57,7 +57,8 @@ export async function completeFromHost(
   const Region = account.region ?? host.region;
   const aws = account.apiIn(Region, new AbortController().signal);
   const [instance] = await findInstances(aws, 'instance-id', [host.instanceId]);
-  const clusters = clusterIdsIn(fromList(instance?.Tags));
+  const tags = fromList(instance?.Tags);
+  const clusters = clusterIdsIn(tags);
   const clusterId = account.clusterId ?? (clusters.length === 1 ? clusters[0] : undefined);
   // A host that is not of this cluster, such as a bastion, says nothing about the cluster's VPC.
   const VPC =
@@ -66,5 +67,7 @@ export async function completeFromHost(
     { region: Region, vpc: VPC, clusterId },
     `Completed the cloud configuration from ${host.instanceId}`,
   );
-  return { ...config, Region, VPC, KubernetesClusterID: clusterId };
+  const isLearnt = clusterId !== account.clusterId;
+  const KubernetesClusterTag = isLearnt ? tags[LEGACY_CLUSTER_TAG] : config.KubernetesClusterTag;
+  return { ...config, Region, VPC, KubernetesClusterID: clusterId, KubernetesClusterTag };
 }

@@ -1,14 +1,25 @@
-import type { LoadBalancer } from '@aws-sdk/client-elastic-load-balancing-v2';
-import { type CloudProvider, defaultLoadBalancerName, type Inventory, type Service } from '../../../index.js';
+import {
+  type CloudProvider,
+  type Context,
+  defaultLoadBalancerName,
+  type Inventory,
+  type OrphanDeletionRequest,
+  type Service,
+} from '../../../index.js';
 import { type Account, cannotTell } from '../account.js';
-import { allPages, type AwsApi } from '../api/aws-api.js';
-import { ignoreNotFound } from '../api/aws-error.js';
-import { readTags } from '../read/resources.js';
+import type { AwsApi } from '../api/aws-api.js';
+import { listElbs, readElbTags } from '../classic/elb.js';
+import { listSecurityGroups } from '../plan/rules.js';
+import { listBalancers, listTargetGroups, readTags } from '../read/resources.js';
 import { securityGroupName } from '../stored/names.js';
-import { CLUSTER_PREFIX, clusterIdsIn, type Tags, UID_TAG } from '../stored/tags.js';
+import { CLUSTER_PREFIX, clusterIdsIn, fromList, SERVICE_TAG, type Tags, UID_TAG } from '../stored/tags.js';
 
-type Entry = Awaited<ReturnType<Inventory['list']>>[number];
-type DeleteRequest = Parameters<NonNullable<Inventory['ensureDeleted']>>[0];
+interface Entry {
+  readonly id: string;
+  readonly service: Service;
+  /** The IDs of an NLB's security groups. */
+  readonly groupIds?: readonly string[] | undefined;
+}
 
 const NAME_FROM_UID = /^a([\da-f]{8})([\da-f]{4})([\da-f]{4})([\da-f]{4})([\da-f]{11})$/;
 /** The AWS Load Balancer Controller and EKS Auto Mode put these on what they manage. */
@@ -16,7 +27,7 @@ const OTHER_CONTROLLERS_TAG =
   /^(?:(?:elbv2|service|ingress|gateway)\.k8s\.aws|[\w.]*eks\.amazonaws\.com|eks:)/;
 
 /**
- * The Service that an NLB was made for, as far as the NLB shows it. Undefined unless the NLB is surely this
+ * The Service that a load balancer was made for, as far as it shows that. Undefined unless it is surely this
  * cluster's, and surely kube-ccm's or cloud-provider-aws's. The latter writes no UID tag, and its name has room
  * for all of the UID but the last digit.
  */
@@ -25,8 +36,7 @@ export function serviceOf(name: string, tags: Tags, clusterId: string): Service 
   const [cluster, otherCluster] = clusterIdsIn(tags);
   if (!isOwned || cluster !== clusterId || otherCluster !== undefined) return undefined;
   if (Object.keys(tags).some((key) => OTHER_CONTROLLERS_TAG.test(key))) return undefined;
-  const [, namespace, serviceName] =
-    /^([^/]+)\/([^/]+)$/.exec(tags['kubernetes.io/service-name'] ?? '') ?? [];
+  const [, namespace, serviceName] = /^([^/]+)\/([^/]+)$/.exec(tags[SERVICE_TAG] ?? '') ?? [];
   const uid = tags[UID_TAG] ?? NAME_FROM_UID.exec(name)?.slice(1).join('-');
   if (!namespace || !serviceName || !uid) return undefined;
   const service = { metadata: { namespace, name: serviceName, uid }, spec: {} };
@@ -36,13 +46,11 @@ export function serviceOf(name: string, tags: Tags, clusterId: string): Service 
 /** The name of an NLB's own security group is made from the whole UID, so it gives the last digit away. */
 async function withWholeUid(
   aws: AwsApi,
-  service: Service,
-  balancer: LoadBalancer,
+  { service, groupIds = [] }: Entry,
   clusterName: string,
 ): Promise<Service> {
-  const { SecurityGroups: ids = [] } = balancer;
-  if (ids.length === 0) return service;
-  const { SecurityGroups = [] } = await aws.ec2('describeSecurityGroups', { GroupIds: ids });
+  if (groupIds.length === 0) return service;
+  const { SecurityGroups = [] } = await aws.ec2('describeSecurityGroups', { GroupIds: [...groupIds] });
   const guesses = [...'0123456789abcdef'].map((digit) => ({
     ...service,
     metadata: { ...service.metadata, uid: service.metadata.uid + digit },
@@ -52,79 +60,109 @@ async function withWholeUid(
   return guesses.find(hasGroup) ?? service;
 }
 
-/** The cluster's NLBs, by their ARNs. */
+/** The Service whose target group or security group this is. A deletion tags those before it removes anything. */
+function ownerOfPart(tags: Tags, clusterId: string): Service | undefined {
+  const uid = tags[UID_TAG] ?? '';
+  const name = defaultLoadBalancerName({ metadata: { namespace: '', name: '', uid }, spec: {} });
+  return uid ? serviceOf(name, tags, clusterId) : undefined;
+}
+
+/** The cluster's NLBs by their ARNs, its Classic ELBs by their names, and what an interrupted deletion left. */
 export class AwsInventory implements Inventory {
-  /** An NLB goes before its target groups and rules, so one whose deletion failed half-way stays listed. */
-  private readonly unfinished = new Map<string, { serviceUID: string; service: Service }>();
+  /** By the load balancer's name. What is left of it is listed as it was, so that the grace period does not start again. */
+  private readonly unfinished = new Map<string, { id: string; serviceUID: string }>();
 
   constructor(
     private readonly account: Account,
     private readonly loadBalancers: CloudProvider,
   ) {}
 
-  async list({ signal }: Parameters<Inventory['list']>[0]): Promise<Entry[]> {
-    const aws = this.account.homeApi(signal);
-    const pages = await allPages((Marker) => aws.elb('describeLoadBalancers', { PageSize: 400, Marker }));
-    const balancers = pages.flatMap((page) => page.LoadBalancers ?? []);
-    const found = [...(await this.ours(aws, balancers))];
-    const halfGone = [...this.unfinished].filter(
-      ([id]) => !balancers.some((one) => one.LoadBalancerArn === id),
-    );
-    return [
-      ...found.map(([id, { metadata }]) => ({ id, serviceUID: metadata.uid })),
-      ...halfGone.map(([id, { serviceUID }]) => ({ id, serviceUID })),
-    ];
+  async list({ signal }: Context): Promise<{ id: string; serviceUID: string }[]> {
+    return (await this.survey(signal)).map(({ id, service }) => ({ id, serviceUID: this.uidOf(service) }));
   }
 
-  async ensureDeleted({
-    loadBalancer: { id, serviceUID },
-    clusterName,
-    signal,
-    log,
-  }: DeleteRequest): Promise<void> {
+  async ensureDeleted({ loadBalancer, clusterName, signal, log }: OrphanDeletionRequest): Promise<void> {
+    const { id, serviceUID } = loadBalancer;
     // The manager refuses this for the cluster's name, but on AWS it is the ID that tells clusters apart.
     if (this.account.clusterId === 'kubernetes')
       throw new Error(
         `another cluster in this VPC may have the cluster ID kubernetes too, so delete ${id} by hand`,
       );
-    const aws = this.account.homeApi(signal);
-    const answer = await aws.elb('describeLoadBalancers', { LoadBalancerArns: [id] }).catch(ignoreNotFound);
-    const [balancer] = answer?.LoadBalancers ?? [];
-    if (balancer) {
-      const shown = (await this.ours(aws, [balancer])).get(id);
-      if (shown?.metadata.uid !== serviceUID)
-        throw new Error(
-          `the tags of ${id} do not give it to this cluster and that Service, so it is left untouched`,
-        );
-      this.unfinished.set(id, { serviceUID, service: await withWholeUid(aws, shown, balancer, clusterName) });
-    }
-    const service = this.unfinished.get(id)?.service;
-    if (!service) return;
+    const entry = (await this.survey(signal)).find((one) => one.id === id);
+    if (!entry) return;
+    const name = defaultLoadBalancerName(entry.service);
+    if (this.uidOf(entry.service) !== serviceUID)
+      throw new Error(`the tags of ${id} do not give it to that Service, so it is left untouched`);
+    const service = await withWholeUid(this.account.homeApi(signal), entry, clusterName);
     const toLog = (reason: string, message: string): void => log.info({ reason }, message);
     const events = { normal: toLog, warning: toLog };
-    await this.loadBalancers.ensureLoadBalancerDeleted({ service, clusterName, signal, log, events });
-    this.unfinished.delete(id);
+    const annotate = async (): Promise<void> => undefined;
+    this.unfinished.set(name, loadBalancer);
+    await this.loadBalancers.ensureLoadBalancerDeleted({
+      service,
+      clusterName,
+      signal,
+      log,
+      events,
+      annotate,
+    });
+    this.unfinished.delete(name);
   }
 
-  private async ours(aws: AwsApi, balancers: readonly LoadBalancer[]): Promise<Map<string, Service>> {
+  private uidOf(service: Service): string {
+    return this.unfinished.get(defaultLoadBalancerName(service))?.serviceUID ?? service.metadata.uid;
+  }
+
+  private async survey(signal: AbortSignal): Promise<Entry[]> {
+    const aws = this.account.homeApi(signal);
+    await this.account.checkRole({ signal, nodes: [] });
     // Clusters in different VPCs often have the same ID.
     const vpcId = await this.account.knownVpc(aws);
     const { clusterId } = this.account;
     if (!clusterId) throw cannotTell('cluster ID', 'KubernetesClusterID', 'no Service has been synced yet');
     if (!vpcId) throw cannotTell('VPC', 'VPC', 'no Service has been synced yet');
-    const candidates = balancers.filter(
+    const [balancers, elbs] = [await listBalancers(aws), await listElbs(aws)];
+
+    const nlbs = balancers.filter(
       ({ Type, VpcId, LoadBalancerName = '' }) =>
         Type === 'network' && VpcId === vpcId && NAME_FROM_UID.test(LoadBalancerName),
     );
-    const tags = await readTags(
-      aws,
-      candidates.flatMap(({ LoadBalancerArn }) => LoadBalancerArn ?? []),
-    );
-    return new Map(
-      candidates.flatMap(({ LoadBalancerArn: arn = '', LoadBalancerName: name = '' }) => {
-        const service = serviceOf(name, tags.get(arn) ?? {}, clusterId);
-        return service ? [[arn, service] as const] : [];
-      }),
-    );
+    const looseGroups = (await listTargetGroups(aws))
+      .filter(({ VpcId, TargetGroupName }) => VpcId === vpcId && TargetGroupName?.startsWith('k8s-'))
+      .filter(
+        ({ LoadBalancerArns = [] }) =>
+          !balancers.some((one) => LoadBalancerArns.includes(one.LoadBalancerArn ?? '')),
+      )
+      .map(({ TargetGroupArn = '' }) => TargetGroupArn);
+    const tags = await readTags(aws, [
+      ...nlbs.map(({ LoadBalancerArn = '' }) => LoadBalancerArn),
+      ...looseGroups,
+    ]);
+    const elbNames = elbs
+      .filter(({ VPCId, LoadBalancerName = '' }) => VPCId === vpcId && NAME_FROM_UID.test(LoadBalancerName))
+      .map(({ LoadBalancerName = '' }) => LoadBalancerName);
+    const elbTags = await readElbTags(aws, elbNames);
+    const entries = [
+      ...nlbs.map(({ LoadBalancerArn: id = '', LoadBalancerName: name = '', SecurityGroups: groupIds }) => ({
+        id,
+        groupIds,
+        service: serviceOf(name, tags.get(id) ?? {}, clusterId),
+      })),
+      ...elbNames.map((id) => ({ id, service: serviceOf(id, elbTags.get(id) ?? {}, clusterId) })),
+    ];
+
+    const securityGroups = await listSecurityGroups(aws, { 'vpc-id': vpcId, 'tag-key': UID_TAG });
+    const seen = new Set([...balancers, ...elbs].map(({ LoadBalancerName }) => LoadBalancerName));
+    for (const partTags of [
+      ...securityGroups.map(({ Tags }) => fromList(Tags)),
+      ...looseGroups.map((arn) => tags.get(arn)),
+    ]) {
+      const service = ownerOfPart(partTags ?? {}, clusterId);
+      const name = service && defaultLoadBalancerName(service);
+      if (!name || seen.has(name)) continue;
+      seen.add(name);
+      entries.push({ id: this.unfinished.get(name)?.id ?? `${name}/remains`, service });
+    }
+    return entries.flatMap(({ service, ...entry }) => (service ? { ...entry, service } : []));
   }
 }

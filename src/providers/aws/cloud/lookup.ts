@@ -16,6 +16,12 @@ export interface Lookup {
 /** A host name of EC2's "resource name" type, with any domain or none. */
 const RESOURCE_NAME = /^i-[\da-f]{8,}(?=\.|$)/;
 
+/** A host name of EC2's "IP name" type may lack its domain. */
+function valuesFor({ value, region }: Lookup): string[] {
+  const isShort = /^ip(?:-\d+){4}$/.test(value);
+  return isShort ? [`${value}.ec2.internal`, `${value}.${region}.compute.internal`] : [value];
+}
+
 /** `fargate-10.0.0.1` or `fargate-ip-10-0-0-1.ec2.internal`. */
 function fargateIp(id: string): string {
   const rest = id.slice('fargate-'.length);
@@ -50,14 +56,17 @@ export const isTaggedFor = (clusterId: string | undefined, { Tags }: Pick<Instan
 
 /** A private DNS name is reused, and is unique only within a VPC, so it needs a live instance of this cluster. */
 export function matchOf(
-  { by, value }: Lookup,
+  lookup: Lookup,
   instances: readonly Instance[],
   clusterId: string | undefined,
 ): Instance | undefined {
-  if (by === 'instance-id') return instances.find(({ InstanceId }) => InstanceId === value);
+  if (lookup.by === 'instance-id') return instances.find(({ InstanceId }) => InstanceId === lookup.value);
+  const names = valuesFor(lookup);
   const named = instances.filter(
     (instance) =>
-      instance.PrivateDnsName === value && !isTerminated(instance) && isTaggedFor(clusterId, instance),
+      names.includes(instance.PrivateDnsName ?? '') &&
+      !isTerminated(instance) &&
+      isTaggedFor(clusterId, instance),
   );
   if (named.length <= 1) return named[0];
   const ids = named.map(({ InstanceId }) => InstanceId).join(' and ');
@@ -70,7 +79,7 @@ export function matchOf(
 export async function candidatesFor(aws: AwsApi, lookups: readonly Lookup[]): Promise<Instance[]> {
   const found = new Map<string | undefined, Instance>();
   for (const filter of ['instance-id', 'private-dns-name'] as const) {
-    const values = lookups.flatMap(({ by, value }) => (by === filter ? value : []));
+    const values = lookups.filter(({ by }) => by === filter).flatMap(valuesFor);
     for (const instance of await findInstances(aws, filter, values)) found.set(instance.InstanceId, instance);
   }
   return [...found.values()];

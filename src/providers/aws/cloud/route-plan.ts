@@ -1,6 +1,5 @@
 import type { Instance, Route as Ec2Route } from '@aws-sdk/client-ec2';
-import { canonicalRange } from '../../../index.js';
-import type { Route } from '../../../index.js';
+import { canonicalRange, type Route } from '../../../index.js';
 import { formatProviderID } from '../api/provider-id.js';
 import { isTaggedFor, isTerminated } from './lookup.js';
 
@@ -50,7 +49,7 @@ const targetOf = ({ NetworkInterfaceId, InstanceId }: Ec2Route): string | undefi
   NetworkInterfaceId || InstanceId;
 
 /** As the route controller sees it. Undefined if it is someone else's. */
-export function listed(tableId: string, entry: TableRoute, cluster: ClusterInstances): Route | undefined {
+export function listed(tableIds: string, entry: TableRoute, cluster: ClusterInstances): Route | undefined {
   if (!isOurs(entry, cluster)) return undefined;
   const { cidr, route, instance } = entry;
   const providerID =
@@ -59,7 +58,7 @@ export function listed(tableId: string, entry: TableRoute, cluster: ClusterInsta
       formatProviderID(instance.Placement?.AvailabilityZone, instance.InstanceId));
   return {
     cidr,
-    id: `${tableId}/${targetOf(route)}/${cidr}`,
+    id: `${tableIds}/${targetOf(route)}/${cidr}`,
     ...(providerID && { providerID }),
     ...(isBlackhole(entry) && { blackhole: true }),
   };

@@ -1,10 +1,17 @@
 import type { Instance, RouteTable } from '@aws-sdk/client-ec2';
-import type { CloudNode, Route, Routes } from '../../../index.js';
+import type {
+  CloudNode,
+  Context,
+  Route,
+  RouteDeletionRequest,
+  RouteRequest,
+  Routes,
+} from '../../../index.js';
 import { type Account, cannotTell } from '../account.js';
 import { allPages, type AwsApi } from '../api/aws-api.js';
 import { ignoreNotFound } from '../api/aws-error.js';
 import { findInstances } from '../api/find-instances.js';
-import { CLUSTER_PREFIX } from '../stored/tags.js';
+import { CLUSTER_PREFIX, LEGACY_CLUSTER_TAG } from '../stored/tags.js';
 import { byDeviceIndex } from './addresses.js';
 import { candidatesFor, isTaggedFor, lookupFor, matchOf } from './lookup.js';
 import {
@@ -15,8 +22,6 @@ import {
   staticCidrOf,
   type TableRoute,
 } from './route-plan.js';
-
-type RequestOf<Verb extends 'list' | 'ensure' | 'ensureDeleted'> = Parameters<Routes[Verb]>[0];
 
 const destination = (
   cidr: string,
@@ -45,47 +50,80 @@ async function deleteRoute(aws: AwsApi, RouteTableId: string, cidr: string): Pro
   await aws.ec2('deleteRoute', { RouteTableId, ...destination(cidr) }).catch(ignoreNotFound);
 }
 
-/** The routes of one VPC route table. EC2 deletes by range alone, so each write follows a fresh read. */
+interface Table {
+  readonly id: string;
+  readonly entries: readonly TableRoute[];
+}
+
+const labelOf = (tables: readonly Table[]): string =>
+  tables
+    .map(({ id }) => id)
+    .sort()
+    .join('+');
+
+/** Goes on after a failure, so that a full table does not cut off the subnets of the others. */
+async function inEach<Item>(items: readonly Item[], work: (item: Item) => Promise<void>): Promise<void> {
+  const errors: unknown[] = [];
+  for (const item of items) await work(item).catch((error: unknown) => errors.push(error));
+  if (errors.length > 0) throw errors[0];
+}
+
+/** The routes of the cluster's route tables. EC2 deletes by range alone, so each write follows a fresh read. */
 export class AwsRoutes implements Routes {
   readonly concurrency = 8;
   private readonly providerIDs = new Map<string | undefined, string>();
+  /** The IDs of routes whose deletion has begun, and may have reached only some tables. */
+  private readonly halfDeleted = new Set<string | undefined>();
 
   constructor(
     private readonly account: Account,
     private readonly routeTableId: string | undefined,
   ) {}
 
-  async list({ signal }: RequestOf<'list'>): Promise<Route[]> {
+  /** A working route that some table lacks is left out, so that the controller asks for it again. */
+  async list({ signal }: Context): Promise<Route[]> {
     const knownBefore = [...this.providerIDs.keys()];
-    const { tableId, entries } = await this.read(this.account.homeApi(signal));
+    const tables = await this.read(this.account.homeApi(signal));
+    const entries = tables.flatMap((table) => table.entries);
     const routedTo = new Set(entries.map(({ route }) => route.InstanceId));
     for (const id of knownBefore) if (!routedTo.has(id)) this.providerIDs.delete(id);
-    return entries.flatMap((entry) => listed(tableId, entry, this.cluster) ?? []);
+    const copies = new Map<string | undefined, Route[]>();
+    for (const route of entries.flatMap((entry) => listed(labelOf(tables), entry, this.cluster) ?? []))
+      copies.set(route.id, [...(copies.get(route.id) ?? []), route]);
+    return [...copies].flatMap(([id, routes]) => {
+      const isWhole = routes.length === tables.length || this.halfDeleted.has(id);
+      return routes.find(({ blackhole }) => blackhole) ?? (isWhole ? routes.slice(0, 1) : []);
+    });
   }
 
-  async ensure({ cidr: typed, node, signal }: RequestOf<'ensure'>): Promise<void> {
+  async ensure({ cidr: typed, node, signal }: RouteRequest): Promise<void> {
     const cidr = canonicalCidr(typed);
     const aws = this.account.homeApi(signal);
     const instance = await this.instanceOf(aws, node);
-    // A route that was made or deleted a moment ago may not show so yet.
-    await aws.eventually(['RouteAlreadyExists'], async () => {
-      const { tableId, entries } = await this.read(aws, cidr);
-      const action = planRoute(entries[0], instance, this.cluster);
-      await stopSourceCheck(aws, instance);
+    let sourceCheck: Promise<void> | undefined;
+    const ensureIn = async ({ id, entries: [current] }: Table): Promise<void> => {
+      const action = planRoute(current, instance, this.cluster);
+      await (sourceCheck ??= stopSourceCheck(aws, instance));
       // ReplaceRoute would do it in one step, but the role of cloud-provider-aws does not allow it.
-      if (action === 'replace') await deleteRoute(aws, tableId, cidr);
+      if (action === 'replace') await deleteRoute(aws, id, cidr);
       if (action !== 'keep')
-        await aws.ec2('createRoute', { RouteTableId: tableId, ...destination(cidr), ...targetFor(instance) });
-    });
+        await aws.ec2('createRoute', { RouteTableId: id, ...destination(cidr), ...targetFor(instance) });
+    };
+    // A route that was made or deleted a moment ago may not show so yet.
+    await aws.eventually(['RouteAlreadyExists'], async () => inEach(await this.read(aws, cidr), ensureIn));
     if (node.providerID) this.providerIDs.set(instance.InstanceId, node.providerID);
   }
 
-  async ensureDeleted({ route, signal }: RequestOf<'ensureDeleted'>): Promise<void> {
+  async ensureDeleted({ route, signal }: RouteDeletionRequest): Promise<void> {
     const aws = this.account.homeApi(signal);
-    const { tableId, entries } = await this.read(aws, canonicalCidr(route.cidr));
-    const now = entries[0] && listed(tableId, entries[0], this.cluster);
-    const isAsListed = now && (route.id ?? now.id) === now.id && (now.blackhole || !route.blackhole);
-    if (isAsListed) await deleteRoute(aws, tableId, now.cidr);
+    const tables = await this.read(aws, canonicalCidr(route.cidr));
+    this.halfDeleted.add(route.id);
+    await inEach(tables, async ({ id, entries: [current] }) => {
+      const now = current && listed(labelOf(tables), current, this.cluster);
+      const isAsListed = now && (route.id ?? now.id) === now.id && (now.blackhole || !route.blackhole);
+      if (isAsListed) await deleteRoute(aws, id, now.cidr);
+    });
+    this.halfDeleted.delete(route.id);
   }
 
   private get cluster(): ClusterInstances {
@@ -102,30 +140,32 @@ export class AwsRoutes implements Routes {
     return instance;
   }
 
-  private async read(aws: AwsApi, onlyCidr?: string): Promise<{ tableId: string; entries: TableRoute[] }> {
-    const { RouteTableId: tableId = '', Routes: all = [] } = await this.findTable(aws);
-    const routes = all.flatMap((route) => {
-      const cidr = staticCidrOf(route);
-      return cidr && cidr === (onlyCidr ?? cidr) ? { cidr, route } : [];
-    });
-    const ids = routes.flatMap(({ route }) => route.InstanceId || []);
+  private async read(aws: AwsApi, onlyCidr?: string): Promise<Table[]> {
+    const tables = (await this.findTables(aws)).map(({ RouteTableId: id = '', Routes: all = [] }) => ({
+      id,
+      routes: all.flatMap((route) => {
+        const cidr = staticCidrOf(route);
+        return cidr && cidr === (onlyCidr ?? cidr) ? { cidr, route } : [];
+      }),
+    }));
+    const ids = tables.flatMap(({ routes }) => routes).flatMap(({ route }) => route.InstanceId || []);
     const instances = new Map(
       (await findInstances(aws, 'instance-id', ids)).map((one) => [one.InstanceId, one]),
     );
-    return {
-      tableId,
+    return tables.map(({ id, routes }) => ({
+      id,
       entries: routes.map((entry) => ({ ...entry, instance: instances.get(entry.route.InstanceId) })),
-    };
+    }));
   }
 
-  private async findTable(aws: AwsApi): Promise<RouteTable> {
+  private async findTables(aws: AwsApi): Promise<RouteTable[]> {
     const { routeTableId } = this;
     const { clusterId } = this.account;
     if (!routeTableId && !clusterId)
       throw cannotTell('route table', 'KubernetesClusterID', 'the cluster ID is unknown');
     const Filters = routeTableId
       ? [{ Name: 'route-table-id', Values: [routeTableId] }]
-      : [{ Name: 'tag-key', Values: [`${CLUSTER_PREFIX}${clusterId}`, 'KubernetesCluster'] }];
+      : [{ Name: 'tag-key', Values: [`${CLUSTER_PREFIX}${clusterId}`, LEGACY_CLUSTER_TAG] }];
     const pages = await allPages((NextToken) => aws.ec2('describeRouteTables', { Filters, NextToken }));
     // Clusters in different VPCs often have the same ID, and the same pod ranges.
     const vpcId = routeTableId ? undefined : await this.account.knownVpc(aws);
@@ -133,11 +173,11 @@ export class AwsRoutes implements Routes {
       .flatMap((page) => page.RouteTables ?? [])
       .filter((table) => routeTableId ?? isTaggedFor(clusterId, table))
       .filter(({ VpcId }) => vpcId === undefined || VpcId === vpcId);
-    const [table, second] = tables;
-    if (table && !second) return table;
+    if (new Set(tables.map(({ VpcId }) => VpcId)).size > 1)
+      throw cannotTell('VPC', 'VPC', `route tables of several VPCs are tagged for cluster ${clusterId}`);
+    if (tables.length > 0) return tables;
     if (routeTableId)
       throw new Error(`AWS does not show ${routeTableId}, the RouteTableID of the cloud configuration`);
-    const which = table ? `${table.RouteTableId} and ${second?.RouteTableId} are both` : 'none is';
-    throw cannotTell('route table', 'RouteTableID', `${which} tagged for cluster ${clusterId}`);
+    throw cannotTell('route table', 'RouteTableID', `none is tagged for cluster ${clusterId}`);
   }
 }

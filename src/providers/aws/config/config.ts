@@ -32,8 +32,10 @@ const globalSchema = z.object({
     .enum(['ServiceNodePort', 'Shared'])
     .default('ServiceNodePort'),
   ClusterServiceSharedLoadBalancerHealthProbePort: annotation
-    .integer({ min: 1, max: 65_535 })
-    .default(10_256),
+    .integer({ min: 0, max: 65_535 })
+    .default(0)
+    // Tools that print Go's struct write 0 for a port that is not set.
+    .transform((port) => port || 10_256),
   ClusterServiceSharedLoadBalancerHealthProbePath: z.string().startsWith('/').default('/healthz'),
   NLBSecurityGroupMode: annotation.enum(['Managed']).optional(),
   // The whole manager checks these. A mistake in one must not stop a manager that serves only Services.

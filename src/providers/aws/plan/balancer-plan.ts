@@ -2,6 +2,7 @@ import type { LoadBalancer } from '@aws-sdk/client-elastic-load-balancing-v2';
 import { InvalidServiceError } from '../../../index.js';
 import type { PlanInput } from '../read/plan-input.js';
 import { ipv6RangesOf } from '../read/subnets.js';
+import { refuseUnenforcedRanges } from '../spec/access.js';
 import { PREFIX } from '../spec/annotations.js';
 import { claimsIn, claimTags, toList } from '../stored/tags.js';
 import { attributeSteps } from './balancer-attributes.js';
@@ -107,9 +108,11 @@ function planExisting(
   const isAskedForIpv4 = given['ip-address-type'] === 'ipv4' || claimsIn(tags).includes(DUAL_STACK);
   const narrows = isDualStack && !access.isDualStack && isAskedForIpv4;
   if (isDualStack && !narrows && access.isRestricted && !actual.SecurityGroups?.length)
-    input.request.events.warning(
-      'SourceRangesNotEnforced',
-      'The source ranges are not enforced for IPv6 clients, because the NLB is dual-stack and has no security group',
+    refuseUnenforcedRanges(
+      input.request,
+      input.kept,
+      'IPv6 clients pass a dual-stack NLB without a security group',
+      `remove them, or set ${PREFIX}ip-address-type to ipv4`,
     );
   const claims = claimSteps('the NLB', balancer, claimsOf(input));
   const says = `add the subnets ${added.map(({ SubnetId }) => SubnetId).join(', ')}`;

@@ -1,4 +1,4 @@
-import { CLAIMS_TAG, claimsIn, claimTags, type Tags, toList } from '../stored/tags.js';
+import { CLAIMS_TAG, claimsIn, type Tags, toList } from '../stored/tags.js';
 import { type AwsStep, step } from './step.js';
 
 /** A claim is made before its setting and dropped after it, so that an interruption loses none. */
@@ -13,9 +13,7 @@ export function claimSteps(
   const ResourceArns = [resource.arn];
   const write = (claims: readonly string[]): AwsStep =>
     step(`tag ${what} with ${CLAIMS_TAG}=${claims.join(' ')}`, (aws) =>
-      claims.length > 0
-        ? aws.elb('addTags', { ResourceArns, Tags: toList(claimTags(claims)) })
-        : aws.elb('removeTags', { ResourceArns, TagKeys: [CLAIMS_TAG] }),
+      aws.elb('addTags', { ResourceArns, Tags: toList({ [CLAIMS_TAG]: claims.join(' ') }) }),
     );
   return {
     before: both.length > had.length ? [write(both)] : [],

@@ -16,7 +16,8 @@ import { type Rule, without } from './rules.js';
 /** At first sight, an annotation counts only if it did under the earlier manager. */
 function isKept(service: Service, tags: Tags, name: Name): boolean {
   return (
-    readKept(service, tags)?.names.includes(name) ?? (name !== 'target-node-labels' || !(UID_TAG in tags))
+    readKept(service, tags, [name])?.names.includes(name) ??
+    (name !== 'target-node-labels' || !(UID_TAG in tags))
   );
 }
 

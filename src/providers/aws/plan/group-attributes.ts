@@ -1,7 +1,15 @@
 import { healthCheck, InvalidServiceError } from '../../../index.js';
 import type { PlanInput } from '../read/plan-input.js';
+import { refuseUnenforcedRanges } from '../spec/access.js';
 import { PREFIX } from '../spec/annotations.js';
-import { type Attributes, DEREGISTRATION_DELAY, isGroupKey, PRESERVE, PROXY } from '../spec/attributes.js';
+import {
+  type Attributes,
+  CROSS_ZONE,
+  DEREGISTRATION_DELAY,
+  isGroupKey,
+  PRESERVE,
+  PROXY,
+} from '../spec/attributes.js';
 import type { Group, Listener } from '../spec/model.js';
 
 /** What AWS gives a new target group, so that a replacement need not be told what it has anyway. */
@@ -15,6 +23,13 @@ export function defaultAttributes({
     [PRESERVE]: String(hasUdp || targetType === 'instance'),
     [DEREGISTRATION_DELAY]: '300',
     'deregistration_delay.connection_termination.enabled': String(hasUdp),
+    'stickiness.enabled': 'false',
+    'stickiness.type': 'source_ip',
+    [CROSS_ZONE]: 'use_load_balancer_configuration',
+    'target_group_health.dns_failover.minimum_healthy_targets.count': '1',
+    'target_group_health.dns_failover.minimum_healthy_targets.percentage': 'off',
+    'target_group_health.unhealthy_state_routing.minimum_healthy_targets.count': '1',
+    'target_group_health.unhealthy_state_routing.minimum_healthy_targets.percentage': 'off',
     'target_health_state.unhealthy.connection_termination.enabled': String(!hasUdp),
     'target_health_state.unhealthy.draining_interval_seconds': '0',
   };
@@ -66,7 +81,10 @@ export function desiredGroupAttributes(
   }
   if (reliesOnNodeRules && (!preserve || config.DisableSecurityGroupIngress)) {
     const cause = preserve ? 'DisableSecurityGroupIngress is set' : 'client addresses are not preserved';
-    request.events.warning('SourceRangesNotEnforced', `The source ranges are not enforced, because ${cause}`);
+    const remedy = preserve
+      ? 'remove them, or create a second Service, whose NLB gets a security group of its own'
+      : `remove them, or set ${PRESERVE}=true in ${PREFIX}target-group-attributes`;
+    refuseUnenforcedRanges(request, kept, cause, remedy);
   }
   const kubeProxyPorts = [
     healthCheck(request.service).port,

@@ -96,7 +96,10 @@ export function planListener(
     ref.id = Listeners?.[0]?.ListenerArn;
   });
   return {
-    tag: actual ? tagSteps(what, actual.arn, actual.tags, tags) : [],
+    // The role of kOps may tag only what has the cluster's tag, and Go once made listeners without it.
+    tag: actual
+      ? tagSteps(what, actual.arn, actual.tags, tags).map((one) => ({ ...one, isOptional: true }))
+      : [],
     connect: actual
       ? [...before, ...modifySteps(actual, listener, group)]
       : [...(found ? [deleteListenerStep(found)] : []), creation],

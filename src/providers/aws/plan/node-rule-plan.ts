@@ -4,16 +4,15 @@ import {
   CLIENT,
   forOtherSources,
   HEALTH,
-  keyOf,
   MTU,
   mtuRules,
+  relabelStep,
   revokeStep,
   type Rule,
   rulesOf,
-  toPermission,
   without,
 } from './rules.js';
-import { type AwsStep, step } from './step.js';
+import { type AwsStep } from './step.js';
 
 /** What one NLB needs of each security group that its nodes are in. */
 export interface WantedRules {
@@ -75,13 +74,6 @@ export function planGroup(
   const isOurMtu = ({ description, source }: Rule): boolean =>
     description === `${MTU}=${balancerName}` ||
     (description === MTU && revoked.some((rule) => isClient(rule) && rule.source === source));
-  const relabel = (rule: Rule, description: string): AwsStep =>
-    step(`${GroupId}: keep ${keyOf(rule)} as ${description}`, (aws) =>
-      aws.ec2('updateSecurityGroupRuleDescriptionsIngress', {
-        GroupId,
-        IpPermissions: [toPermission({ ...rule, description })],
-      }),
-    );
   const unusedMtu = without(actual.filter(isOurMtu), stillUsed);
   const inheritedMtu = without(
     actual.filter((rule) => isOurMtu(rule) && rule.description !== MTU),
@@ -97,9 +89,9 @@ export function planGroup(
     // MTU rules go first: once the client rules are gone, nothing says that they were ours.
     close: [
       ...[...unusedMtu, ...revoked].map((rule) => revokeStep(GroupId, rule)),
-      ...inheritedMtu.map((rule) => relabel(rule, MTU)),
+      ...inheritedMtu.map((rule) => relabelStep(GroupId, rule, MTU)),
       ...surplus.flatMap(({ rule, heir }) =>
-        heir ? relabel(rule, rule.description.replace(balancerName, heir)) : [],
+        heir ? relabelStep(GroupId, rule, rule.description.replace(balancerName, heir)) : [],
       ),
     ],
   };

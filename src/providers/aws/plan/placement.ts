@@ -9,7 +9,7 @@ const ADDRESS_NAMES = ['eip-allocations', 'private-ipv4-addresses'] as const;
 
 export function immutable(what: string): Error {
   return new InvalidServiceError(
-    `${what}. That would need a new NLB with a new address, so nothing was changed; undo the edit, or create a second Service`,
+    `${what}. That would need a new load balancer with a new address, so nothing was changed; undo the edit, or create a second Service`,
   );
 }
 

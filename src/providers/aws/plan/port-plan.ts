@@ -6,7 +6,7 @@ import { retireStep } from './draining.js';
 import { planListener } from './listener-plan.js';
 import { ACCESS, type Create, inPart, NODE_RULES, type Ref, type AwsStep } from './step.js';
 import { planTargetGroup } from './target-group-plan.js';
-import { type TargetSteps, targetSteps } from './target-steps.js';
+import { groupPool, type TargetSteps, targetSteps } from './target-steps.js';
 import { desiredTargets, type Targets } from './targets.js';
 
 export interface PortPlan extends TargetSteps {
@@ -40,7 +40,7 @@ export function planPort(input: PlanInput, listener: Listener, setting: Setting)
   const replaced = serving?.arn === group.ref.id ? undefined : serving;
   const targets = desiredTargets(listener, input.backends);
   const actual = input.groupDetails.get(group.ref.id ?? '')?.targets ?? [];
-  const { deregister, register } = targetSteps(port, group.ref, actual, targets, {
+  const { deregister, register } = targetSteps(groupPool(port, group.ref), actual, targets, {
     onRefusal: setting.onRefusedTarget,
     mustKeepOne: replaced !== undefined,
   });

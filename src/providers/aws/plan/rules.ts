@@ -1,6 +1,6 @@
 import type { Filter, IpPermission, SecurityGroup } from '@aws-sdk/client-ec2';
 import { allPages, type AwsApi } from '../api/aws-api.js';
-import { hasCode, ignoreNotFound } from '../api/aws-error.js';
+import { hasCode, ignoreNotFound, isDenied } from '../api/aws-error.js';
 import { familyOf } from '../spec/access.js';
 import { type Ref, type AwsStep, step, TOO_EARLY } from './step.js';
 
@@ -18,11 +18,15 @@ export const CLIENT = 'kubernetes.io/rule/nlb/client=';
 export const HEALTH = 'kubernetes.io/rule/nlb/health=';
 export const MTU = 'kubernetes.io/rule/nlb/mtu';
 
+export const ALL_PROTOCOLS = '-1';
+
 export const isRange = (source: string): boolean => source.includes('/');
 
 /** AWS holds one rule for each key, whatever its description. */
 export const keyOf = ({ protocol, from, to, source }: Rule): string =>
-  `${protocol} ${from === to ? from : `${from}/${to}`} from ${source}`;
+  protocol === ALL_PROTOCOLS
+    ? `all from ${source}`
+    : `${protocol} ${from === to ? from : `${from}/${to}`} from ${source}`;
 
 export const portRule = (protocol: string, port: number, source: string, description: string): Rule => ({
   ...{ protocol, source, description },
@@ -64,7 +68,7 @@ export function rulesOf({ IpPermissions = [] }: SecurityGroup): Rule[] {
 }
 
 export function toPermission({ protocol, from, to, source, description }: Rule): IpPermission {
-  const ports = { IpProtocol: protocol, FromPort: from, ToPort: to };
+  const ports = { IpProtocol: protocol, ...(protocol !== ALL_PROTOCOLS && { FromPort: from, ToPort: to }) };
   const Description = description || undefined;
   if (source.startsWith('pl-')) return { ...ports, PrefixListIds: [{ PrefixListId: source, Description }] };
   if (!isRange(source)) return { ...ports, UserIdGroupPairs: [{ GroupId: source, Description }] };
@@ -84,6 +88,14 @@ export async function listSecurityGroups(
     aws.ec2('describeSecurityGroups', { Filters, MaxResults: 1000, NextToken }),
   );
   return pages.flatMap((page) => page.SecurityGroups ?? []);
+}
+
+export async function findSecurityGroup(
+  aws: AwsApi,
+  vpcId: string | undefined,
+  name: string,
+): Promise<SecurityGroup | undefined> {
+  return (await listSecurityGroups(aws, { 'vpc-id': vpcId, 'group-name': name }))[0];
 }
 
 /** `expendable` would be revoked afterwards anyway. In a full group it goes first, if that makes enough room. */
@@ -125,4 +137,19 @@ export function revokeStep(GroupId: string, rule: Rule): AwsStep {
       .ec2('revokeSecurityGroupIngress', { GroupId, IpPermissions: [toPermission(rule)] })
       .catch(ignoreNotFound),
   );
+}
+
+/** The role of cloud-provider-aws cannot edit a description. Under it, the rule is absent between two requests. */
+export function relabelStep(GroupId: string, rule: Rule, description: string): AwsStep {
+  const relabelled = { ...rule, description };
+  return step(`${GroupId}: keep ${keyOf(rule)} as ${description}`, async (aws) => {
+    try {
+      const IpPermissions = [toPermission(relabelled)];
+      await aws.ec2('updateSecurityGroupRuleDescriptionsIngress', { GroupId, IpPermissions });
+    } catch (error) {
+      if (!isDenied(error)) throw error;
+      await revokeStep(GroupId, rule).run(aws);
+      for (const { run } of authorizeSteps(GroupId, { id: GroupId }, [relabelled], [])) await run(aws);
+    }
+  });
 }

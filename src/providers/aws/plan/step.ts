@@ -8,7 +8,9 @@ export interface AwsStep {
   readonly part?: string;
   /** It is skipped if one of these other parts has stopped. */
   readonly needs?: readonly string[];
-  run(aws: AwsApi): Promise<unknown>;
+  /** If the IAM role does not allow it, that is only a Warning. */
+  readonly isOptional?: boolean;
+  readonly run: (aws: AwsApi) => Promise<unknown>;
 }
 
 /** The part that opens the nodes' security groups. */
@@ -47,22 +49,32 @@ export function listSome(items: readonly string[]): string {
   return items.length > 5 ? `${items.slice(0, 5).join(', ')} and ${items.length - 5} more` : items.join(', ');
 }
 
-/** Removals go first: the tag that records which keys are ours must outlast them. */
+export function addTags(aws: AwsApi, id: string, tags: Tags): Promise<unknown> {
+  const Tags = toList(tags);
+  if (id.startsWith('arn:')) return aws.elb('addTags', { ResourceArns: [id], Tags });
+  if (id.startsWith('sg-')) return aws.ec2('createTags', { Resources: [id], Tags });
+  return aws.classic('addTags', { LoadBalancerNames: [id], Tags });
+}
+
+function removeTags(aws: AwsApi, id: string, keys: string[]): Promise<unknown> {
+  const Tags = keys.map((Key) => ({ Key }));
+  if (id.startsWith('arn:')) return aws.elb('removeTags', { ResourceArns: [id], TagKeys: keys });
+  if (id.startsWith('sg-')) return aws.ec2('deleteTags', { Resources: [id], Tags });
+  return aws.classic('removeTags', { LoadBalancerNames: [id], Tags });
+}
+
+/**
+ * `id` is an ARN, the ID of a security group, or the name of a Classic ELB. Removals go first: the tag that
+ * records which keys are ours must outlast them. cloud-provider-aws removes none, so its role need not allow it.
+ */
 export function tagSteps(what: string, id: string, actual: Tags, desired: Tags): AwsStep[] {
   const { set, remove } = tagChanges(actual, desired);
-  const isArn = id.startsWith('arn:');
   const untag = step(`remove from ${what} the tags ${listSome(remove)}`, (aws) =>
-    isArn
-      ? aws.elb('removeTags', { ResourceArns: [id], TagKeys: remove })
-      : aws.ec2('deleteTags', { Resources: [id], Tags: remove.map((Key) => ({ Key })) }),
+    removeTags(aws, id, remove),
   );
-  const tag = step(`tag ${what} with ${listSome(Object.keys(set))}`, (aws) =>
-    isArn
-      ? aws.elb('addTags', { ResourceArns: [id], Tags: toList(set) })
-      : aws.ec2('createTags', { Resources: [id], Tags: toList(set) }),
-  );
+  const tag = step(`tag ${what} with ${listSome(Object.keys(set))}`, (aws) => addTags(aws, id, set));
   return inPart(`tags of ${what}`, [
-    ...(remove.length > 0 ? [untag] : []),
+    ...(remove.length > 0 ? [{ ...untag, isOptional: true }] : []),
     ...(Object.keys(set).length > 0 ? [tag] : []),
   ]);
 }

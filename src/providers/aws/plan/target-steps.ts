@@ -16,9 +16,23 @@ interface Options {
   readonly mustKeepOne?: boolean;
 }
 
+/** Where targets are registered: a target group, or a Classic ELB. */
+export interface Pool {
+  /** Such as `port 80`. */
+  readonly label: string;
+  register(aws: AwsApi, targets: Target[]): Promise<unknown>;
+  deregister(aws: AwsApi, targets: Target[]): Promise<unknown>;
+}
+
+export const groupPool = (port: number, group: Ref): Pool => ({
+  label: `port ${port}`,
+  register: (aws, Targets) => aws.elb('registerTargets', { TargetGroupArn: group.id, Targets }),
+  deregister: (aws, Targets) => aws.elb('deregisterTargets', { TargetGroupArn: group.id, Targets }),
+});
+
 const BATCH = 100;
 
-const keyOf = ({ Id, Port }: Target): string => `${Id}:${Port}`;
+const keyOf = ({ Id, Port }: Target): string => (Port ? `${Id}:${Port}` : Id);
 
 /**
  * One bad target fails its whole batch, so halve the batch until the bad ones stand alone. Halving also
@@ -26,32 +40,32 @@ const keyOf = ({ Id, Port }: Target): string => `${Id}:${Port}`;
  */
 async function register(
   aws: AwsApi,
-  group: Ref,
+  pool: Pool,
   Targets: Target[],
   onRefusal: Options['onRefusal'],
 ): Promise<void> {
   try {
-    await aws.eventually(TOO_EARLY, () => aws.elb('registerTargets', { TargetGroupArn: group.id, Targets }));
+    await aws.eventually(TOO_EARLY, () => pool.register(aws, Targets));
   } catch (error) {
     const isBadTarget =
-      hasCode(error, 'InvalidTarget') ||
+      hasCode(error, 'InvalidTarget', 'InvalidInstance') ||
       (hasCode(error, 'ValidationError') &&
         (/IP address/i.test(error.message) || Targets.some(({ Id }) => error.message.includes(Id))));
     if (Targets.length === 1 && isBadTarget)
       return onRefusal(`${Targets[0]?.Id} was not registered: ${error.message}`);
     if (Targets.length === 1 || !(isBadTarget || hasCode(error, 'TooManyTargets'))) throw error;
     for (const half of inBatches(Targets, Math.ceil(Targets.length / 2)))
-      await register(aws, group, half, onRefusal);
+      await register(aws, pool, half, onRefusal);
   }
 }
 
 export function targetSteps(
-  port: number,
-  group: Ref,
+  pool: Pool,
   actual: readonly Target[],
   { wanted, tolerated, foreign }: Targets,
   { onRefusal, mustKeepOne }: Options,
 ): TargetSteps {
+  const { label } = pool;
   const present = new Set(actual.map(keyOf));
   const allowed = new Set([...wanted, ...tolerated].map(keyOf));
   const distinct = [...new Map(wanted.map((target) => [keyOf(target), target])).values()];
@@ -62,21 +76,17 @@ export function targetSteps(
     onRefusal(message);
     if (++refused === distinct.length && mustKeepOne)
       throw new Error(
-        `port ${port} stays on its old target group, because AWS refused every new target: ${message}`,
+        `${label} stays on its old target group, because AWS refused every new target: ${message}`,
       );
   };
   const removals = inBatches(surplus, BATCH).map((Targets) =>
-    step(`port ${port}: deregister ${listSome(Targets.map(keyOf))}`, (aws) =>
-      aws.elb('deregisterTargets', { TargetGroupArn: group.id, Targets }),
-    ),
+    step(`${label}: deregister ${listSome(Targets.map(keyOf))}`, (aws) => pool.deregister(aws, Targets)),
   );
   const additions = inBatches(missing, BATCH).map((batch) =>
-    step(`port ${port}: register ${listSome(batch.map(keyOf))}`, (aws) =>
-      register(aws, group, batch, refuse),
-    ),
+    step(`${label}: register ${listSome(batch.map(keyOf))}`, (aws) => register(aws, pool, batch, refuse)),
   );
   return {
-    deregister: inPart(`port ${port} old targets`, removals),
-    register: inPart(`port ${port} new targets`, additions),
+    deregister: inPart(`${label} old targets`, removals),
+    register: inPart(`${label} new targets`, additions),
   };
 }

@@ -20,6 +20,7 @@ export interface Targets {
 
 /** What the choice of targets depends on. */
 export type Port = Pick<Listener, 'portName' | 'group'>;
+type Destination = Pick<Group, 'protocol' | 'port' | 'family'>;
 
 const OLD_FAMILIES = [
   'c1',
@@ -48,13 +49,13 @@ function privateAddress(node: LoadBalancerNode, family: Family): string | undefi
 /** Why a node cannot be a target in this group, if it cannot. */
 function objection(
   node: LoadBalancerNode,
-  group: Group,
+  group: Destination,
   { instances, clusterId, kind }: Backends,
 ): string | undefined {
   const id = instanceIdOf(node);
   const instance = instances.get(id ?? '');
   const isOld = instance !== undefined && OLD_FAMILIES.includes(instance.type.split('.')[0] ?? '');
-  if (isOld && (kind !== 'node-ip' || group.protocol.includes('UDP')))
+  if (isOld && kind !== 'classic' && (kind !== 'node-ip' || group.protocol.includes('UDP')))
     return `an NLB cannot target a ${instance.type} instance this way`;
   if (instance && !instance.clusterIds.includes(clusterId))
     return `${id} lacks the tag of cluster ${clusterId}`;
@@ -93,7 +94,7 @@ function zoneOf(node: LoadBalancerNode | undefined, { instances }: Backends): st
   );
 }
 
-/** They are registered all the same, so that they serve as soon as the NLB gains the zone. */
+/** They are registered all the same, so that they serve as soon as the load balancer gains the zone. */
 function warnOfZones(
   { request, zones }: Backends,
   targets: readonly { name: string; zone?: string }[],
@@ -103,7 +104,7 @@ function warnOfZones(
   const lacking = [...new Set(stranded.map(({ zone }) => zone))].sort().join(', ');
   request.events.warning(
     'TargetsInOtherZone',
-    `The NLB has no subnet in ${lacking}, so these targets get no traffic: ${listSome(stranded.map(({ name }) => name))}. List a subnet for each zone in ${PREFIX}subnets`,
+    `The load balancer has no subnet in ${lacking}, so these targets get no traffic: ${listSome(stranded.map(({ name }) => name))}. List a subnet for each zone in ${PREFIX}subnets`,
   );
 }
 
@@ -123,9 +124,11 @@ function podTargets(port: Port, backends: Backends): Targets {
 
 /** Pure, but for Warnings about targets that are skipped or get no traffic. */
 export function desiredTargets(port: Port, backends: Backends): Targets {
+  return backends.kind === 'ip' ? podTargets(port, backends) : nodeTargets(port.group, backends);
+}
+
+export function nodeTargets(group: Destination, backends: Backends): Targets {
   const { request, kind, foreign } = backends;
-  const { group } = port;
-  if (kind === 'ip') return podTargets(port, backends);
   const byAddress = addressTargets(backends, group.family);
   const judged = backends.nodes.map((node) => {
     const address = kind === 'node-ip' && privateAddress(node, group.family);

@@ -14,14 +14,14 @@ export interface Target {
 
 type Labels = Readonly<Record<string, string>>;
 
-/** How an NLB's targets are chosen. It changes only with the Service or the NLB. */
+/** How targets are chosen. It changes only with the Service or its load balancer. */
 export interface Selection {
-  readonly kind: Annotations['nlb-target-type'];
+  readonly kind: Annotations['nlb-target-type'] | 'classic';
   readonly labels: Labels;
   readonly clusterId: string;
   /** Other clusters register their instances in the same target groups. */
   readonly isShared: boolean;
-  /** Those that the NLB is in. */
+  /** Those that the load balancer is in. */
   readonly zones: readonly string[];
   readonly vpcSubnets: readonly Subnet[];
 }

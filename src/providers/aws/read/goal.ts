@@ -1,13 +1,19 @@
 import type { Subnet } from '@aws-sdk/client-ec2';
-import { defaultLoadBalancerName, InvalidServiceError, type ServiceRequest } from '../../../index.js';
+import {
+  defaultLoadBalancerName,
+  InvalidServiceError,
+  type Service,
+  type ServiceRequest,
+} from '../../../index.js';
+import type { Identity } from '../account.js';
 import { adopt, type Adoption, withKeptCheck } from '../adoption/adoption.js';
 import { refuseNewOpenPorts } from '../adoption/new-ports.js';
 import { lacksIpv4 } from '../adoption/differences.js';
 import type { Config } from '../config/config.js';
 import { type Access, desiredAccess } from '../spec/access.js';
-import { PREFIX } from '../spec/annotations.js';
+import { type Annotations, PREFIX, textOf } from '../spec/annotations.js';
 import type { Attributes } from '../spec/attributes.js';
-import { desiredListeners, type Listener } from '../spec/model.js';
+import { asksForHttp, desiredListeners, type Listener } from '../spec/model.js';
 import { desiredScheme, type Scheme } from '../spec/scheme.js';
 import { desiredTags, type Tags } from '../stored/tags.js';
 import type { Target } from './backends.js';
@@ -51,6 +57,41 @@ function checkFamilies({ service, events }: Request, { given, kept }: Omit<Adopt
     );
 }
 
+/**
+ * AWS cannot probe UDP, so kube-proxy answers for the node. A target group that was made without that probe
+ * stays as it is.
+ */
+function withUdpCheck(
+  service: Service,
+  listener: Listener,
+  served: readonly ServedPort[],
+  config: Config,
+): Listener {
+  const { protocol, port, group } = listener;
+  const isDefault = !textOf(service, 'healthcheck-port') && !textOf(service, 'healthcheck-protocol');
+  if (protocol !== 'UDP' || group.check.port !== 'traffic-port' || !isDefault) return listener;
+  const actual = served.find((one) => one.port === port)?.group.resource;
+  const isOld =
+    actual?.Protocol === 'UDP' && actual.Port === group.port && actual.HealthCheckPort === 'traffic-port';
+  if (isOld) return listener;
+  const probe = {
+    protocol: 'HTTP',
+    port: String(config.ClusterServiceSharedLoadBalancerHealthProbePort),
+    path: config.ClusterServiceSharedLoadBalancerHealthProbePath,
+  } as const;
+  return { ...listener, group: { ...group, check: { ...group.check, ...probe } } };
+}
+
+function warnOfClassicWishes({ events }: Request, given: Annotations): void {
+  const warn = (what: string): void =>
+    events.warning(
+      'IgnoredAnnotation',
+      `annotation ${PREFIX}${what}, but the Service has an NLB. For a Classic ELB, create a Service with ${PREFIX}type: elb`,
+    );
+  if (given.type === 'elb') warn('type asks for a Classic ELB');
+  else if (asksForHttp(given)) warn('backend-protocol asks for HTTP listeners, which send X-Forwarded-Proto');
+}
+
 function warnOfBlindChecks({ events }: Request, listeners: readonly Listener[]): void {
   const blind = listeners.filter(
     ({ protocol, group }) => protocol === 'UDP' && group.check.port === 'traffic-port',
@@ -67,7 +108,7 @@ function warnOfBlindChecks({ events }: Request, listeners: readonly Listener[]):
 }
 
 /** Pure, but for Warnings. Throws InvalidServiceError for what cannot be served. */
-export function goalOf(request: Request, observed: Observed, config: Config, clusterId: string): Goal {
+export function goalOf(request: Request, observed: Observed, config: Config, identity: Identity): Goal {
   const { service, events } = request;
   const { resources, attributes, groupDetails, vpcSubnets: subnets } = observed;
   const { balancer } = resources;
@@ -86,15 +127,20 @@ export function goalOf(request: Request, observed: Observed, config: Config, clu
   const present = (port: number): string | undefined =>
     served.find((entry) => entry.port === port)?.listener.resource.Protocol;
   const desired = desiredListeners(service, given, config, present);
-  const listeners = desired.listeners.map((listener) => withKeptCheck(listener, kept, served));
+  const listeners = desired.listeners
+    .map((listener) => withKeptCheck(listener, kept, served))
+    .map((listener) =>
+      given['nlb-target-type'] === 'ip' ? listener : withUdpCheck(service, listener, served, config),
+    );
   for (const reason of desired.leftOut.slice(0, 5)) events.warning('PortNotServed', reason);
   warnOfBlindChecks(request, listeners);
-  const tags = desiredTags(clusterId, service, given['additional-resource-tags'] ?? {});
+  warnOfClassicWishes(request, given);
+  const tags = desiredTags(identity, service, given['additional-resource-tags'] ?? {});
   const goal = {
     ...{ ...adoption, listeners, served, tags },
     name: defaultLoadBalancerName(service),
     scheme: kept.names.includes('scheme') ? (balancer?.resource.Scheme as Scheme) : desiredScheme(service),
-    access: desiredAccess(service, given),
+    access: desiredAccess(service, given, !balancer && config.DisableSecurityGroupIngress),
     balancerTags: { ...tags, ...balancerTags },
   };
   refuseNewOpenPorts(service, goal);

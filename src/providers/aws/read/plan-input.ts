@@ -1,17 +1,17 @@
 import type { SecurityGroup, Subnet } from '@aws-sdk/client-ec2';
-import { defaultLoadBalancerName, InvalidServiceError, type LoadBalancerRequest } from '../../../index.js';
+import { type LoadBalancerRequest } from '../../../index.js';
 import type { Account, Identity } from '../account.js';
 import { allPages, type AwsApi } from '../api/aws-api.js';
 import type { Config } from '../config/config.js';
 import { isCertificateClaim } from '../plan/certificates.js';
-import { listSecurityGroups } from '../plan/rules.js';
-import { type Annotations, PREFIX } from '../spec/annotations.js';
+import { findSecurityGroup } from '../plan/rules.js';
+import { type Annotations } from '../spec/annotations.js';
 import type { Attributes } from '../spec/attributes.js';
 import { securityGroupName } from '../stored/names.js';
 import { claimsIn, fromList } from '../stored/tags.js';
 import { type Backends, readBackends, readTargets, type Target } from './backends.js';
 import { type Goal, goalOf, type Observed } from './goal.js';
-import { hasClassicBalancer, type NlbResources, readResources } from './resources.js';
+import { checkVpc, type NlbResources, readResources } from './resources.js';
 import { discoverSubnets, listSubnets, namedSubnets, subnetsOf } from './subnets.js';
 
 /** All that a plan is made from: what the Service asks for, and what AWS holds. */
@@ -27,24 +27,6 @@ export interface PlanInput extends Identity, Observed, Goal {
   readonly extraCertificates: ReadonlyMap<string, readonly string[]>;
 }
 
-async function refuseToReplace(
-  aws: AwsApi,
-  { service }: LoadBalancerRequest,
-  { type }: Annotations,
-): Promise<void> {
-  const remedy = 'To move to an NLB, create a second Service and point DNS at it';
-  if (await hasClassicBalancer(aws, service)) {
-    throw new InvalidServiceError(
-      `the Service has the Classic ELB ${defaultLoadBalancerName(service)}, which is left untouched and no longer follows nodes. ${remedy}`,
-    );
-  }
-  if (type === undefined && service.status?.loadBalancer?.ingress?.length) {
-    throw new InvalidServiceError(
-      `the Service has an address that is not an NLB's, as from a Classic ELB, and is left untouched. To replace the address, set ${PREFIX}type to nlb`,
-    );
-  }
-}
-
 async function observe(
   aws: AwsApi,
   { service }: LoadBalancerRequest,
@@ -52,11 +34,7 @@ async function observe(
 ): Promise<Observed> {
   const resources = await readResources(aws, service, clusterId);
   const { balancer, groups } = resources;
-  if (balancer && balancer.resource.VpcId !== vpcId) {
-    throw new Error(
-      `the NLB is in ${balancer.resource.VpcId}, but the cluster's VPC is taken to be ${vpcId}; correct VPC in the cloud configuration`,
-    );
-  }
+  if (balancer) checkVpc(balancer.resource.VpcId, vpcId);
   const groupDetails = new Map<string, { attributes: Attributes; targets: Target[] }>();
   for (const { arn } of groups) {
     const { Attributes } = await aws.elb('describeTargetGroupAttributes', { TargetGroupArn: arn });
@@ -116,19 +94,18 @@ export async function readPlanInput(
   const identity = await account.identify(aws, nodes);
   const observed = await observe(aws, request, identity);
   const { resources, vpcSubnets, groupDetails } = observed;
-  const goal = goalOf(request, observed, config, identity.clusterId);
+  const goal = goalOf(request, observed, config, identity);
   const { given, access } = goal;
-  if (!resources.balancer) await refuseToReplace(aws, request, given);
+  // An empty list would take every pod out of the load balancer.
+  if (given['nlb-target-type'] === 'ip' && !request.endpointSlices)
+    throw new Error('pod targets need the right to list and watch endpointslices.discovery.k8s.io');
   const mayHaveGroup =
     config.NLBSecurityGroupMode === 'Managed' ||
     access.needsOwnGroup ||
     resources.balancer?.resource.SecurityGroups?.length;
-  const [ownGroup] = mayHaveGroup
-    ? await listSecurityGroups(aws, {
-        'vpc-id': identity.vpcId,
-        'group-name': securityGroupName(clusterName, service),
-      })
-    : [];
+  const ownGroup = mayHaveGroup
+    ? await findSecurityGroup(aws, identity.vpcId, securityGroupName(clusterName, service))
+    : undefined;
   const subnets = await chooseSubnets(aws, observed, goal, identity);
   const selection = {
     kind: given['nlb-target-type'],

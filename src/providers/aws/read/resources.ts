@@ -42,31 +42,40 @@ export async function readTags(aws: AwsApi, arns: string[]): Promise<Map<string 
   return found;
 }
 
-export async function hasClassicBalancer(aws: AwsApi, service: Service): Promise<boolean> {
-  const LoadBalancerNames = [defaultLoadBalancerName(service)];
-  const answer = await aws.classic('describeLoadBalancers', { LoadBalancerNames }).catch(ignoreNotFound);
-  return Boolean(answer?.LoadBalancerDescriptions?.length);
+export async function findNlb(aws: AwsApi, name: string): Promise<LoadBalancer | undefined> {
+  const answer = await aws.elb('describeLoadBalancers', { Names: [name] }).catch(ignoreNotFound);
+  return answer?.LoadBalancers?.[0];
+}
+
+/** Of the whole region, and of every type but Classic. */
+export async function listBalancers(aws: AwsApi): Promise<LoadBalancer[]> {
+  const pages = await allPages((Marker) => aws.elb('describeLoadBalancers', { PageSize: PAGE_SIZE, Marker }));
+  return pages.flatMap((page) => page.LoadBalancers ?? []);
+}
+
+/** Of the whole region. */
+export async function listTargetGroups(aws: AwsApi): Promise<TargetGroup[]> {
+  const pages = await allPages((Marker) => aws.elb('describeTargetGroups', { PageSize: PAGE_SIZE, Marker }));
+  return pages.flatMap((page) => page.TargetGroups ?? []);
 }
 
 /** The load balancer with this Service's name is someone else's. */
 export class ForeignBalancerError extends Error {}
 
-/** A cluster that was restored from another's backup has its UIDs, and so the names of its live NLBs. */
-function checkOwner(
-  name: string,
-  balancer: LoadBalancer,
-  tags: Tags | undefined,
-  clusterId: string | undefined,
-): void {
-  if (!tags) throw new Error(`AWS does not show the tags of the load balancer ${name} yet`);
-  if (balancer.Type !== 'network')
-    throw new ForeignBalancerError(
-      `the load balancer ${name} is of type ${balancer.Type}, so it is left untouched`,
-    );
+/** A cluster that was restored from another's backup has its UIDs, and so the names of its live load balancers. */
+export function checkOwner(what: string, tags: Tags | undefined, clusterId: string | undefined): void {
+  if (!tags) throw new Error(`AWS does not show the tags of ${what} yet`);
   const owners = clusterIdsIn(tags);
   if (clusterId === undefined || owners.length === 0 || owners.includes(clusterId)) return;
   throw new ForeignBalancerError(
-    `the NLB ${name} is tagged for cluster ${owners.join(', ')}, not ${clusterId}, so it is left untouched`,
+    `${what} is tagged for cluster ${owners.join(', ')}, not ${clusterId}, so it is left untouched`,
+  );
+}
+
+export function checkVpc(actual: string | undefined, vpcId: string): void {
+  if (actual === vpcId) return;
+  throw new Error(
+    `the load balancer is in ${actual}, but the cluster's VPC is taken to be ${vpcId}; correct VPC in the cloud configuration`,
   );
 }
 
@@ -76,8 +85,11 @@ export async function readResources(
   knownClusterId: string | undefined,
 ): Promise<NlbResources> {
   const name = defaultLoadBalancerName(service);
-  const [balancer] =
-    (await aws.elb('describeLoadBalancers', { Names: [name] }).catch(ignoreNotFound))?.LoadBalancers ?? [];
+  const balancer = await findNlb(aws, name);
+  if (balancer && balancer.Type !== 'network')
+    throw new ForeignBalancerError(
+      `the load balancer ${name} is of type ${balancer.Type}, so it is left untouched`,
+    );
   const arn = balancer?.LoadBalancerArn;
   const listenerPages = arn
     ? await allPages((Marker) =>
@@ -86,10 +98,7 @@ export async function readResources(
     : [];
   const listeners = listenerPages.flatMap((page) => page.Listeners ?? []);
   // Only the whole list shows target groups that an interrupted sync left without a listener.
-  const groupPages = await allPages((Marker) =>
-    aws.elb('describeTargetGroups', { PageSize: PAGE_SIZE, Marker }),
-  );
-  const allGroups = groupPages.flatMap((page) => page.TargetGroups ?? []);
+  const allGroups = await listTargetGroups(aws);
   const isUsed = (group: TargetGroup): boolean =>
     listeners.some((listener) => groupArnOf(listener) === group.TargetGroupArn);
   const isLoose = ({ LoadBalancerArns: users = [], TargetGroupName = '' }: TargetGroup): boolean =>
@@ -112,7 +121,7 @@ export async function readResources(
     resource,
     tags: tags.get(id) ?? {},
   });
-  if (balancer) checkOwner(name, balancer, tags.get(arn), knownClusterId);
+  if (balancer) checkOwner(`the NLB ${name}`, tags.get(arn), knownClusterId);
   const clusterId = knownClusterId ?? clusterIdsIn(tags.get(arn) ?? {})[0];
   return {
     balancer: balancer && tagged(balancer, arn),

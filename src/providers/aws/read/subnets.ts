@@ -9,6 +9,8 @@ import { clusterIdsIn, fromList } from '../stored/tags.js';
 /** AWS refuses a subnet with fewer. */
 const MIN_FREE_ADDRESSES = 8;
 
+export class NoSubnetError extends Error {}
+
 const inVpc = (vpcId: string): { Name: string; Values: string[] }[] => [{ Name: 'vpc-id', Values: [vpcId] }];
 
 export async function listSubnets(aws: AwsApi, vpcId: string): Promise<Subnet[]> {
@@ -50,7 +52,7 @@ export function namedSubnets(all: readonly Subnet[], names: readonly string[]): 
   });
   const zones = chosen.map((subnet) => subnet.AvailabilityZone);
   const repeated = zones.find((zone, index) => zones.indexOf(zone) < index);
-  if (repeated) throw invalid(`two subnets are in ${repeated}; an NLB takes one for each zone`);
+  if (repeated) throw invalid(`two subnets are in ${repeated}; a load balancer takes one for each zone`);
   return chosen;
 }
 
@@ -77,11 +79,12 @@ export async function discoverSubnets(
   const tables = routePages.flatMap((page) => page.RouteTables ?? []);
   const { AvailabilityZones: zones = [] } = await aws.ec2('describeAvailabilityZones', {});
   const edgeZones = zones
-    .filter(({ ZoneType }) => ZoneType === 'local-zone' || ZoneType === 'wavelength-zone')
+    .filter(({ ZoneType = 'availability-zone' }) => ZoneType !== 'availability-zone')
     .map((zone) => zone.ZoneName);
 
   const ranked = all
     .filter(({ AvailableIpAddressCount: free = Infinity }) => free >= MIN_FREE_ADDRESSES)
+    .filter(({ OutpostArn }) => !OutpostArn)
     .filter((subnet) => !isDualStack || ipv6RangesOf(subnet).length > 0)
     .map((subnet) => ({
       subnet,
@@ -110,7 +113,7 @@ export async function discoverSubnets(
     ...(isInternal ? [] : ['a route to an internet gateway']),
     ...(isDualStack ? ['an IPv6 range'] : []),
   ];
-  throw new Error(
+  throw new NoSubnetError(
     `${vpcId} has no subnet with ${needs.join(' and ')} that cluster ${clusterId} may use; tag one, or set ${PREFIX}subnets`,
   );
 }

@@ -8,12 +8,13 @@ export const PREFIX = 'service.beta.kubernetes.io/aws-load-balancer-';
 // AWS allows 50, and we need some ourselves.
 export const MAX_EXTRA_TAGS = 40;
 const TAG_TEXT = /^[\p{L}\p{Z}\p{N}_.:/=+@-]*$/u;
+const PORT_NAME = /^(?=.*[a-z])[a-z\d-]{1,63}$/i;
 const MAX_CERTIFICATES = 26;
 
 const matching = (pattern: RegExp, what: string): z.ZodString => z.string().regex(pattern, `is not ${what}`);
 const threshold = annotation.integer({ min: 2, max: 10 });
 /** Templates leave empty values behind, which mean the same as no annotation. */
-const optional = <Output>(schema: z.ZodType<Output, string>): z.ZodType<Output | undefined> =>
+export const optional = <Output>(schema: z.ZodType<Output, string>): z.ZodType<Output | undefined> =>
   z.preprocess((value) => (value === '' ? undefined : value), schema.optional()).optional();
 
 export const isValidTag = ([key, value]: [string, string]): boolean =>
@@ -30,8 +31,8 @@ const tags = annotation
 
 const checkPort = z.string().transform((text, context) => {
   const port = annotation.integer({ min: 1, max: 65_535 }).safeParse(text).data;
-  if (port !== undefined || text.toLowerCase() === 'traffic-port') return String(port ?? 'traffic-port');
-  context.addIssue({ code: 'custom', message: 'is neither a port number nor traffic-port' });
+  if (port !== undefined || PORT_NAME.test(text)) return String(port ?? text.toLowerCase());
+  context.addIssue({ code: 'custom', message: "is not a port's number or name, or traffic-port" });
   return z.NEVER;
 });
 
@@ -46,8 +47,14 @@ const someOf = (item: z.ZodType<string, string>, max = Infinity): z.ZodType<stri
     .refine((items) => items.length <= max, `is more than ${max} items`)
     .transform((items) => (items.length > 0 ? [...new Set(items)] : undefined));
 
+/** Some guides separate these with spaces. */
+export const groupIds = z
+  .string()
+  .transform((text) => text.replace(/\s+/g, ','))
+  .pipe(someOf(matching(/^sg-\w+$/, 'a security group ID')));
+
 /** Of Classic ELBs or of the AWS Load Balancer Controller. None of them narrows who may connect. */
-const WITHOUT_EFFECT = [
+export const WITHOUT_EFFECT = [
   'access-log-emit-interval',
   'connection-draining-enabled',
   'connection-draining-timeout',
@@ -66,9 +73,9 @@ const WITHOUT_EFFECT = [
   'source-nat-ipv6-prefixes',
 ];
 
-const schema = z.object({
-  ...(Object.fromEntries(WITHOUT_EFFECT.map((name) => [name, optional(z.string())])) as object),
-  type: optional(annotation.enum(['nlb', 'external', 'nlb-ip'])),
+/** As an NLB reads them. */
+export const schema = z.object({
+  type: optional(annotation.enum(['nlb', 'elb', 'external', 'nlb-ip'])),
   internal: optional(z.string()),
   scheme: optional(annotation.enum(['internal', 'internet-facing'])),
   subnets: optional(annotation.list()),
@@ -94,7 +101,7 @@ const schema = z.object({
   'target-group-attributes': optional(groupAttributes),
   'nlb-target-type': optional(annotation.enum(['instance', 'ip', 'node-ip'])),
   'proxy-protocol': optional(annotation.enum(['*'])),
-  'security-groups': optional(someOf(matching(/^sg-\w+$/, 'a security group ID'))),
+  'security-groups': optional(groupIds),
   'security-group-prefix-lists': optional(someOf(matching(/^pl-\w+$/, 'a prefix list ID'))),
   'manage-backend-security-group-rules': optional(annotation.boolean()),
   'multi-cluster-target-group': optional(annotation.boolean()),
@@ -114,7 +121,7 @@ const schema = z.object({
 export type Annotations = Partial<z.output<typeof schema>>;
 export type Name = keyof Annotations;
 
-export const NAMES = Object.keys(schema.shape).filter((name) => !WITHOUT_EFFECT.includes(name)) as Name[];
+export const NAMES = Object.keys(schema.shape) as Name[];
 
 /** As it was typed. The name may have any letter case, and the exact one outranks others. */
 export function textOf({ metadata: { annotations = {} } }: Service, name: string): string | undefined {
@@ -124,18 +131,19 @@ export function textOf({ metadata: { annotations = {} } }: Service, name: string
   );
 }
 
-function readOne<One extends Name>(service: Service, name: One): { value: Annotations[One] } | undefined {
+/** Undefined if it is bad. */
+export function readOne(service: Service, name: string, type: z.ZodType): { value: unknown } | undefined {
   const text = textOf(service, name);
   if (text === undefined) return { value: undefined };
-  const result = schema.shape[name].safeParse(text.trim());
-  return result.success ? { value: result.data as Annotations[One] } : undefined;
+  const result = type.safeParse(text.trim());
+  return result.success ? { value: result.data } : undefined;
 }
 
-export const isBad = (service: Service, name: Name): boolean => readOne(service, name) === undefined;
+export const isBad = (service: Service, name: Name): boolean => !readOne(service, name, schema.shape[name]);
 
 /** One annotation, whatever is wrong with the others. Undefined if it is bad itself. */
 export function peek<One extends Name>(service: Service, name: One): Annotations[One] | undefined {
-  return readOne(service, name)?.value;
+  return readOne(service, name, schema.shape[name])?.value as Annotations[One];
 }
 
 /** Those that no value could give an effect, with the other annotations as they are. */
@@ -147,29 +155,51 @@ function mootNames(service: Service): Name[] {
   return [...(checksTcp ? ofChecks : []), ...(textOf(service, 'ssl-cert') ? [] : ofTls)];
 }
 
-/** Reads all but `skipped`. Throws InvalidServiceError for a bad value that would have an effect. */
-export function readAnnotations(
-  request: Pick<ServiceRequest, 'service' | 'events'>,
-  skipped: readonly Name[] = [],
-): Annotations {
+interface Reading {
+  readonly kind: 'an NLB' | 'a Classic ELB';
+  readonly shape: Readonly<Record<string, z.ZodType>>;
+  /** These are not read. */
+  readonly skipped: readonly string[];
+  /** A bad value of these does no harm. */
+  readonly moot: readonly string[];
+  readonly withoutEffect: readonly string[];
+}
+
+/** Throws InvalidServiceError for a bad value that would have an effect, and warns of all that has none. */
+export function readAll(request: Pick<ServiceRequest, 'service' | 'events'>, reading: Reading): object {
   const { service, events } = request;
-  const harmless = mootNames(service).filter((name) => !skipped.includes(name) && isBad(service, name));
-  const unread = [...skipped, ...harmless].map((name) => [
+  const { kind, shape, skipped, moot, withoutEffect } = reading;
+  const harmless = moot.filter(
+    (name) => !skipped.includes(name) && !readOne(service, name, shape[name] ?? z.string()),
+  );
+  const unread = [...skipped, ...harmless, ...withoutEffect].map((name) => [
     name,
     optional(z.string().transform(() => undefined)),
   ]);
   const given = parseAnnotations(request, {
     prefix: PREFIX,
-    schema: z.object({ ...schema.shape, ...(Object.fromEntries(unread) as object) }),
+    schema: z.object({ ...shape, ...(Object.fromEntries(unread) as object) }),
   });
-  for (const name of WITHOUT_EFFECT.filter((key) => given[key as Name]))
-    events.warning('IgnoredAnnotation', `annotation ${PREFIX}${name} has no effect with this provider`);
-  for (const name of harmless)
-    events.warning(
-      'IgnoredAnnotation',
-      `annotation ${PREFIX}${name} has a bad value, but nothing here uses it`,
-    );
+  const warn = (name: string, why: string): void =>
+    events.warning('IgnoredAnnotation', `annotation ${PREFIX}${name} ${why}`);
+  for (const name of withoutEffect) if (textOf(service, name)?.trim()) warn(name, `has no effect on ${kind}`);
+  for (const name of harmless) warn(name, 'has a bad value, but nothing here uses it');
   return given;
+}
+
+/** For an NLB. */
+export function readAnnotations(
+  request: Pick<ServiceRequest, 'service' | 'events'>,
+  skipped: readonly Name[] = [],
+): Annotations {
+  const moot = mootNames(request.service);
+  return readAll(request, {
+    kind: 'an NLB',
+    shape: schema.shape,
+    skipped,
+    moot,
+    withoutEffect: WITHOUT_EFFECT,
+  });
 }
 
 /** These types belong to the AWS Load Balancer Controller. */

@@ -1,5 +1,5 @@
 import type { V1ServicePort } from '@kubernetes/client-node';
-import { healthCheck, InvalidServiceError, type Service } from '../../../index.js';
+import { healthCheck, InvalidServiceError, quote, type Service } from '../../../index.js';
 import type { Config } from '../config/config.js';
 import type { Family } from './access.js';
 import { type Annotations, PREFIX } from './annotations.js';
@@ -45,6 +45,20 @@ export const PLACEHOLDER_PORT = 1;
 
 const invalid = (message: string): Error => new InvalidServiceError(message);
 
+/** `healthcheck-port` as a number or `traffic-port`. It may name one of the Service's ports. */
+export function checkPortOf({ spec }: Service, given: Annotations): string | undefined {
+  const text = given['healthcheck-port'];
+  if (text === undefined || /^(\d+|traffic-port)$/.test(text)) return text;
+  const field = destinationField(given);
+  const port = spec.ports?.find(({ name, protocol }) => name === text && (protocol ?? 'TCP') === 'TCP')?.[
+    field
+  ];
+  if (typeof port === 'number') return String(port);
+  throw invalid(
+    `annotation ${PREFIX}healthcheck-port: the Service has no TCP port ${quote(text)} with a number as its ${field}`,
+  );
+}
+
 function checkOf(service: Service, given: Annotations, config: Config): Check {
   const probe = healthCheck(service);
   const probesNodes = given['nlb-target-type'] !== 'ip';
@@ -53,7 +67,7 @@ function checkOf(service: Service, given: Annotations, config: Config): Check {
   const protocol = isShared ? 'HTTP' : (given['healthcheck-protocol'] ?? (isLocal ? 'HTTP' : 'TCP'));
   const port = isShared
     ? String(config.ClusterServiceSharedLoadBalancerHealthProbePort)
-    : (given['healthcheck-port'] ?? (isLocal ? String(probe.port) : 'traffic-port'));
+    : (checkPortOf(service, given) ?? (isLocal ? String(probe.port) : 'traffic-port'));
   const path = isShared
     ? config.ClusterServiceSharedLoadBalancerHealthProbePath
     : (given['healthcheck-path'] ?? (isLocal ? probe.path : '/'));
@@ -70,6 +84,12 @@ function checkOf(service: Service, given: Annotations, config: Config): Check {
 
 export function isChosenForTls({ port, name }: V1ServicePort, chosen: readonly string[] = ['*']): boolean {
   return chosen.some((item) => ['*', String(port), name].includes(item.toLowerCase()));
+}
+
+/** Only a Classic ELB has such listeners. */
+export function asksForHttp(given: Pick<Annotations, 'backend-protocol' | 'ssl-cert'>): boolean {
+  const protocol = given['backend-protocol'];
+  return protocol === 'http' || (protocol === 'https' && given['ssl-cert'] !== undefined);
 }
 
 function usesTls(port: V1ServicePort, given: Annotations): boolean {

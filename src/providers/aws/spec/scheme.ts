@@ -4,7 +4,7 @@ import { PREFIX, peek, textOf } from './annotations.js';
 export type Scheme = 'internal' | 'internet-facing';
 
 /** The AWS Load Balancer Controller serves this class, and its NLBs are internal by default. */
-const CONTROLLER_CLASS = 'service.k8s.aws/nlb';
+export const CONTROLLER_CLASS = 'service.k8s.aws/nlb';
 
 /** Why the text asks for a public NLB by one reading and for an internal one by another, if it does. */
 export function schemeDoubt(service: Service): string | undefined {
@@ -15,7 +15,7 @@ export function schemeDoubt(service: Service): string | undefined {
     return `annotation ${PREFIX}internal: cloud-provider-aws reads ${quote(text)} as internal; write exactly false or true`;
   return (
     scheme &&
-    `annotation ${PREFIX}internal asks for an internal NLB, and ${PREFIX}scheme for a public one; remove one`
+    `annotation ${PREFIX}internal asks for an internal load balancer, and ${PREFIX}scheme for a public one; remove one`
   );
 }
 

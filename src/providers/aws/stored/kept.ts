@@ -1,6 +1,6 @@
 import type { Service } from '../../../index.js';
 import { digest } from './digest.js';
-import { type Name, NAMES, textOf } from '../spec/annotations.js';
+import { type Name, textOf } from '../spec/annotations.js';
 import { KEPT_TAG, type Tags } from './tags.js';
 
 // Format 2: the record, in a load balancer's tags, of the annotations that stay without effect until they are edited.
@@ -16,7 +16,7 @@ const RULE_NAMES: readonly Name[] = ['healthcheck-port', 'security-groups', 'tar
 const markOf = (...parts: unknown[]): string => digest('sha256', 6, JSON.stringify(parts));
 
 /** `scheme` stands for `internal` too, since they are one setting. */
-const mark = (service: Service, name: Name): string =>
+const mark = (service: Service, name: string): string =>
   markOf(name, textOf(service, name), name === 'scheme' && textOf(service, 'internal'));
 
 function rulesMark(service: Service, whose: EarlierRules): string {
@@ -31,23 +31,27 @@ function rulesMark(service: Service, whose: EarlierRules): string {
   );
 }
 
-export interface Kept {
-  readonly names: readonly Name[];
+export interface Kept<Known extends string = Name> {
+  readonly names: readonly Known[];
   readonly rules: EarlierRules | undefined;
 }
 
 /** Undefined for a load balancer without that record. */
-export function readKept(service: Service, tags: Tags): Kept | undefined {
+export function readKept<Known extends string>(
+  service: Service,
+  tags: Tags,
+  known: readonly Known[],
+): Kept<Known> | undefined {
   const marks = tags[KEPT_TAG]?.split(' ');
   return (
     marks && {
-      names: NAMES.filter((name) => marks.includes(mark(service, name))),
+      names: known.filter((name) => marks.includes(mark(service, name))),
       rules: (['go', 'release'] as const).find((whose) => marks.includes(rulesMark(service, whose))),
     }
   );
 }
 
-export function keptTags(service: Service, { names, rules }: Kept): Tags {
+export function keptTags(service: Service, { names, rules }: Kept<string>): Tags {
   const marks = [...names.map((name) => mark(service, name)), ...(rules ? [rulesMark(service, rules)] : [])];
   return { [KEPT_TAG]: marks.join(' ') || 'none' };
 }

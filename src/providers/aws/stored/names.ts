@@ -1,4 +1,4 @@
-import type { Service } from '../../../index.js';
+import { defaultLoadBalancerName, type Service } from '../../../index.js';
 import { digest } from './digest.js';
 import type { Listener } from '../spec/model.js';
 
@@ -32,3 +32,9 @@ export function securityGroupName(clusterName: string, service: Service): string
   const { namespace, name, uid } = service.metadata;
   return namePrefix(service) + digest('sha256', 10, clusterName, name, namespace, uid);
 }
+
+export const elbGroupName = (service: Service): string => `k8s-elb-${defaultLoadBalancerName(service)}`;
+
+export const PROXY_POLICY = 'k8s-proxyprotocol-enabled';
+
+export const tlsPolicyName = (policy: string): string => `k8s-SSLNegotiationPolicy-${policy}`;

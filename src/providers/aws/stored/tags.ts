@@ -4,8 +4,8 @@ import { digest } from './digest.js';
 export type Tags = Readonly<Record<string, string>>;
 
 export const CLUSTER_PREFIX = 'kubernetes.io/cluster/';
-const LEGACY_CLUSTER = 'KubernetesCluster';
-const SERVICE_NAME = 'kubernetes.io/service-name';
+export const LEGACY_CLUSTER_TAG = 'KubernetesCluster';
+export const SERVICE_TAG = 'kubernetes.io/service-name';
 export const UID_TAG = 'kube-ccm/service-uid';
 /** On an NLB that we made. Its absence marks one that was taken over. */
 export const CREATED_TAG = 'kube-ccm/created';
@@ -37,21 +37,30 @@ export function clusterIdsIn(tags: Tags): string[] {
   const ids = Object.keys(tags).flatMap((key) =>
     key.startsWith(CLUSTER_PREFIX) ? key.slice(CLUSTER_PREFIX.length) : [],
   );
-  return [...new Set([...ids, tags[LEGACY_CLUSTER] ?? []].flat())];
+  return [...new Set([...ids, tags[LEGACY_CLUSTER_TAG] ?? []].flat())];
 }
 
 export function isReservedKey(key: string): boolean {
   return /^(aws:|kube-ccm\/)/i.test(key);
 }
 
-export function desiredTags(clusterId: string, { metadata }: Service, extra: Tags): Tags {
+/** These say which Service a resource was made for. */
+export function serviceTags({ metadata }: Service): Tags {
+  return { [SERVICE_TAG]: `${metadata.namespace}/${metadata.name}`, [UID_TAG]: metadata.uid };
+}
+
+export function desiredTags(
+  { clusterId, usesLegacyTag }: { readonly clusterId: string; readonly usesLegacyTag: boolean },
+  service: Service,
+  extra: Tags,
+): Tags {
   const keys = Object.keys(extra).map(keyDigest).sort().join('');
   return {
     ...extra,
     ...(keys && { [EXTRA_KEYS_TAG]: keys }),
-    [SERVICE_NAME]: `${metadata.namespace}/${metadata.name}`,
+    ...serviceTags(service),
     [CLUSTER_PREFIX + clusterId]: 'owned',
-    [UID_TAG]: metadata.uid,
+    ...(usesLegacyTag && { [LEGACY_CLUSTER_TAG]: clusterId }),
   };
 }
 
@@ -60,18 +69,17 @@ export function belongsTo(tags: Tags, { metadata }: Service, clusterId: string |
   const clusters = clusterIdsIn(tags);
   if (UID_TAG in tags)
     return tags[UID_TAG] === metadata.uid && (clusterId === undefined || clusters.includes(clusterId));
-  return (
-    tags[SERVICE_NAME] === `${metadata.namespace}/${metadata.name}` && clusters.includes(clusterId ?? '')
-  );
+  return tags[SERVICE_TAG] === `${metadata.namespace}/${metadata.name}` && clusters.includes(clusterId ?? '');
 }
 
+/** A tag of our own that no longer applies is emptied, because the role of cloud-provider-aws cannot remove tags. */
 export function tagChanges(actual: Tags, desired: Tags): { set: Tags; remove: string[] } {
-  const ours: readonly string[] = actual[EXTRA_KEYS_TAG]?.match(/.{6}/g) ?? [];
-  const wasOurs = (key: string): boolean =>
-    [EXTRA_KEYS_TAG, INERT_TAG, RETIRED_TAG].includes(key) || ours.includes(keyDigest(key));
+  const extraKeys: readonly string[] = actual[EXTRA_KEYS_TAG]?.match(/.{6}/g) ?? [];
+  const outdated = [EXTRA_KEYS_TAG, INERT_TAG, KEPT_TAG, RETIRED_TAG].filter((key) => actual[key]);
+  const wanted: Tags = { ...Object.fromEntries(outdated.map((key) => [key, ''])), ...desired };
   return {
-    set: Object.fromEntries(Object.entries(desired).filter(([key, value]) => actual[key] !== value)),
-    remove: Object.keys(actual).filter((key) => !(key in desired) && wasOurs(key)),
+    set: Object.fromEntries(Object.entries(wanted).filter(([key, value]) => actual[key] !== value)),
+    remove: Object.keys(actual).filter((key) => !(key in desired) && extraKeys.includes(keyDigest(key))),
   };
 }
 

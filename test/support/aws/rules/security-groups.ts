@@ -72,7 +72,10 @@ export function securityGroupRules({ moto }: GuardState) {
 
     /** SDK, DeleteSecurityGroup: not while a network interface has it, or another group's rule names it. */
     async DeleteSecurityGroup(params: Params) {
-      const balancers = (await moto('DescribeLoadBalancers', {})).LoadBalancers?.member ?? [];
+      const balancers = [
+        ...((await moto('DescribeLoadBalancers', {})).LoadBalancers?.member ?? []),
+        ...((await moto('DescribeLoadBalancers', {}, 'classic')).LoadBalancerDescriptions?.member ?? []),
+      ];
       const named = (await describe({}))
         .flatMap((group) => group.ipPermissions?.item ?? [])
         .flatMap(sourcesIn);

@@ -24,7 +24,7 @@ import { lacksMoto, useAws } from '../../../support/aws/guard.js';
 import { addRouteTable, launch, type Machine } from '../../../support/aws/machines.js';
 import { Refusal } from '../../../support/aws/query-protocol.js';
 import { inspect } from '../../../support/aws/snapshot.js';
-import { MANAGED, SHORT_TIMEOUTS, web } from '../../../support/aws/stage.js';
+import { classicWeb, MANAGED, SHORT_TIMEOUTS, web } from '../../../support/aws/stage.js';
 import { fromRoot } from '../../../support/managers.js';
 import { recordingLog } from '../../../support/recording-log.js';
 
@@ -100,6 +100,16 @@ describe.skipIf(lacksMoto)('the AWS cloud', () => {
         { message: expect.stringContaining('names no instance') },
       ]);
       expect(aws.actions().filter((action) => action === 'DescribeInstances')).toHaveLength(2);
+    });
+
+    it('finds a Node by its short host name', async () => {
+      const [member, stranger] = await Promise.all([launch(account), launch(account, { Tags: [] })]);
+      const [host, other] = [member, stranger].map(({ dnsName }) => dnsName.split('.')[0]!);
+      const nodes = [host!, other!].map((name) => cloudNode(name));
+      expect(await (await open()).describeNodes(...nodes)).toMatchObject([
+        { providerID: member.providerID },
+        expect.any(Error),
+      ]);
     });
 
     it('finds an instance among more unknown IDs than one request takes', async () => {
@@ -209,7 +219,7 @@ describe.skipIf(lacksMoto)('the AWS cloud', () => {
           return [200, JSON.stringify({ instanceId, region: 'us-east-1' })];
         });
 
-      async function complete(settings: string, url: string) {
+      async function completed(settings: string, url: string) {
         const config = parseConfig(`[Global]\n${settings}\n${account.overrides}`);
         const identity = new Identity(
           config,
@@ -218,7 +228,11 @@ describe.skipIf(lacksMoto)('the AWS cloud', () => {
           SHORT_TIMEOUTS,
         );
         onTestFinished(() => identity.close());
-        const { Region, VPC, KubernetesClusterID } = await completeFromHost(config, identity, url);
+        return completeFromHost(config, identity, url);
+      }
+
+      async function complete(settings: string, url: string) {
+        const { Region, VPC, KubernetesClusterID } = await completed(settings, url);
         return [Region, VPC, KubernetesClusterID];
       }
 
@@ -233,6 +247,13 @@ describe.skipIf(lacksMoto)('the AWS cloud', () => {
           'other',
         ]);
         expect(await complete('', bastion)).toEqual(['us-east-1', undefined, undefined]);
+      });
+
+      it('gives the legacy tag too, if the ID comes from it', async () => {
+        const host = await launch(account, { Tags: [{ Key: 'KubernetesCluster', Value: 'demo' }] });
+        expect(await completed('', await metadataOf(host.id))).toMatchObject({
+          KubernetesClusterTag: 'demo',
+        });
       });
 
       it('stops the start when it does not answer, but only if the region is unknown', async () => {
@@ -371,7 +392,7 @@ describe.skipIf(lacksMoto)('the AWS cloud', () => {
         it(name, run);
     });
 
-    it('uses the one table of its VPC that has the cluster tag, and says what to set otherwise', async () => {
+    it('uses every table of its VPC that has the cluster tag, and says what to set if none has', async () => {
       const { routes } = await open();
       await addRouteTable(account, [{ Key: 'KubernetesCluster', Value: 'other' }]);
       const { Vpc } = await account.ec2.createVpc({ CidrBlock: '10.0.0.0/16' });
@@ -380,8 +401,21 @@ describe.skipIf(lacksMoto)('the AWS cloud', () => {
       const table = await addRouteTable(account, [{ Key: 'KubernetesCluster', Value: 'demo' }]);
       await routes.ensure({ ...context, cidr: FIRST, node: cloudNode(a.dnsName) });
       expect(await table.routes()).toEqual({ [FIRST]: a.id });
-      await addRouteTable(account, [CLUSTER_TAG]);
-      await expect(routes.list(context)).rejects.toThrow('are both tagged');
+      const second = await addRouteTable(account, [CLUSTER_TAG]);
+      expect(await routes.list(context)).toEqual([]);
+      await routes.ensure({ ...context, cidr: FIRST, node: a.node });
+      expect(await second.routes()).toEqual({ [FIRST]: a.id });
+      const listed = await routes.list(context);
+      expect(listed).toMatchObject([{ cidr: FIRST, providerID: a.providerID }]);
+      aws.intercept = ({ action, params }, apply) =>
+        action === 'DeleteRoute' && params.RouteTableId === table.id
+          ? Promise.reject(new Refusal('Cut'))
+          : apply();
+      await expect(routes.ensureDeleted({ ...context, route: listed[0]! })).rejects.toThrow('Cut');
+      aws.intercept = (_, apply) => apply();
+      expect(await routes.list(context)).toEqual(listed);
+      await routes.ensureDeleted({ ...context, route: listed[0]! });
+      expect([await table.routes(), await second.routes()]).toEqual([{}, {}]);
       const mistyped = await open(account.config('RouteTableID=rtb-404'));
       await expect(mistyped.routes.list(context)).rejects.toThrow('AWS does not show rtb-404');
     });
@@ -417,6 +451,29 @@ describe.skipIf(lacksMoto)('the AWS cloud', () => {
         .poll(() => inventory.ensureDeleted!({ ...context, loadBalancer }), { timeout: 30_000 })
         .toBeUndefined();
       expect([await inventory.list(context), await account.remains()]).toEqual([[], []]);
+    });
+
+    it.each([
+      ['an NLB', web, 'RevokeSecurityGroupIngress'],
+      ['an NLB', web, 'DeleteSecurityGroup'],
+      ['a Classic ELB', classicWeb, 'DeleteSecurityGroup'],
+    ])('finds after a restart what is left of %s: %#', async (_, build, cut) => {
+      const { loadBalancers, inventory } = await open(
+        account.config(cut.startsWith('Delete') ? MANAGED : ''),
+      );
+      const service = build();
+      await loadBalancers.ensureLoadBalancer(buildRequest({ service, nodes: [await account.addNode('a')] }));
+      const [loadBalancer] = await inventory.list(context);
+      refuse(cut, 'Cut');
+      await expect(inventory.ensureDeleted!({ ...context, loadBalancer: loadBalancer! })).rejects.toThrow(
+        'Cut',
+      );
+      aws.intercept = (_, apply) => apply();
+      const restarted = (await open()).inventory;
+      const rest = await restarted.list(context);
+      expect(rest).toEqual([{ id: expect.stringMatching(/remains$/), serviceUID: service.metadata.uid }]);
+      await restarted.ensureDeleted!({ ...context, loadBalancer: rest[0]! });
+      expect([await restarted.list(context), await account.remains()]).toEqual([[], []]);
     });
 
     let opened: Awaited<ReturnType<typeof open>>;

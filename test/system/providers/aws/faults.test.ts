@@ -214,12 +214,64 @@ describe.skipIf(lacksMoto)('the AWS provider, when AWS misbehaves', () => {
     await made.ensureLoadBalancer(request);
     const metrics = await made.registry.metrics();
     expect(metrics).toContain(
-      'cloudprovider_aws_api_throttled_requests_total{operation_name="DescribeLoadBalancers"} 4',
+      'cloudprovider_aws_api_throttled_requests_total{operation_name="DescribeLoadBalancers"} 14',
     );
+    // Only a request's last attempt counts here.
+    expect(metrics.match(/^cloudprovider_aws_api_response_status_total.*/gm)).toEqual([
+      'cloudprovider_aws_api_response_status_total{service="Elastic Load Balancing",operation="DescribeLoadBalancers",status_code="400"} 2',
+      'cloudprovider_aws_api_response_status_total{service="Elastic Load Balancing v2",operation="DescribeLoadBalancers",status_code="400"} 1',
+    ]);
     expect(metrics).toContain('cloudprovider_aws_api_request_errors{request="DescribeSubnets"} 2');
     expect(metrics).toContain(
       'cloudprovider_aws_api_request_duration_seconds_count{request="CreateListener"} 1',
     );
+  });
+
+  it('goes on where it was throttled, and fails a plan that stays throttled', async () => {
+    const request = buildRequest({ service: web(), nodes: [await account.addNode('a')] });
+    const made = await provider();
+    failing('DescribeTargetGroups', new Refusal('Throttling'));
+    await expect(made.planLoadBalancer!(request)).rejects.toMatchObject({ name: 'Error' });
+    failing('CreateListener', new Refusal('Throttling'), 10);
+    aws.calls.length = 0;
+    await made.ensureLoadBalancer(request);
+    expect(aws.actions().filter((action) => action === 'DescribeTargetGroups')).toHaveLength(1);
+  });
+
+  it("stays within AWS's bucket for Describe calls, in a dry run and at a start", async () => {
+    const names = Array.from(
+      { length: Number(process.env.AWS_PACED_SERVICES ?? 8) },
+      (_, index) => `s${index}`,
+    );
+    const services = names.map((name, index) =>
+      web({}, { ports: [{ port: 80, nodePort: 30_000 + index }] }, name),
+    );
+    const nodes = [await account.addNode('a')];
+    const each = (act: (request: any) => Promise<unknown>) =>
+      Promise.all(services.map((service) => act(buildRequest({ service, nodes }))));
+    aws.rules.pageSize = 400;
+    await each((await provider()).ensureLoadBalancer);
+
+    let [tokens, filledAt, throttled] = [40, performance.now(), 0];
+    // The mock is about as slow as the bucket, so a repeated question gets the earlier answer.
+    const answers = new Map<string, Promise<unknown>>();
+    aws.intercept = (call, act) => {
+      if (!call.action.startsWith('Describe')) return act();
+      const key = JSON.stringify(call);
+      tokens = Math.min(40, tokens + (performance.now() - filledAt) / 100);
+      filledAt = performance.now();
+      if (call.api === 'elb' && tokens < 1) return (throttled++, Promise.reject(new Refusal('Throttling')));
+      if (call.api === 'elb') tokens--;
+      return answers.get(key) ?? answers.set(key, act()).get(key)!;
+    };
+    aws.calls.length = 0;
+    const paced = await provider(account.config(), { ...SHORT_TIMEOUTS, secondMs: 1000 });
+    expect((await each(paced.planLoadBalancer!)).flat()).toEqual([]);
+    await each(paced.ensureLoadBalancer);
+    nodes.push(await account.addNode('b'));
+    await each(paced.updateLoadBalancer!);
+    expect(aws.changes()).toEqual(names.map(() => 'RegisterTargets'));
+    expect(throttled).toBeLessThan(aws.calls.length / 20);
   });
 
   it('waits for AWS to agree with itself', async () => {

@@ -64,6 +64,54 @@ describe.skipIf(lacksMoto)('the AWS provider', () => {
     expect(await nlb('inner')).toMatchObject({ Scheme: 'internal', subnets: [inner, tagged, hidden] });
   });
 
+  it('passes over subnets on an Outpost and in Local and Wavelength Zones', async () => {
+    const outpost = await account.addSubnet('a', { tags: { 'kubernetes.io/role/elb': '1' } });
+    for (const zone of ['c', 'd']) await account.addSubnet(zone);
+    const types: Record<string, string> = { 'us-east-1c': 'local-zone', 'us-east-1d': 'wavelength-zone' };
+    aws.intercept = async (_, act) => {
+      const answer = await act();
+      for (const zone of answer.availabilityZoneInfo?.item ?? [])
+        zone.zoneType = types[zone.zoneName] ?? zone.zoneType;
+      for (const subnet of answer.subnetSet?.item ?? [])
+        if (subnet.subnetId === outpost) subnet.outpostArn = 'arn:aws:outposts:us-east-1:1:outpost/op-1';
+      return answer;
+    };
+    const { apply, nlb } = await start();
+    await apply(web());
+    expect((await nlb()).subnets).toEqual(account.subnets);
+  });
+
+  it("probes kube-proxy for UDP, and a named port's node port", async () => {
+    const { apply, nlb, warnings } = await start();
+    const dns = { name: 'dns', port: 53, protocol: 'UDP', nodePort: 30_053 };
+    await apply(web({}, { ports: [dns] }));
+    expect(checkOf((await nlb()).ports[53])).toMatch(/^HTTP 10256 \/healthz/);
+    await apply(
+      web({ 'healthcheck-port': 'Health' }, { ports: [dns, { name: 'health', port: 81, nodePort: 30_081 }] }),
+    );
+    expect([checkOf((await nlb()).ports[53]), warnings()]).toEqual([expect.stringMatching(/^TCP 30081/), []]);
+  });
+
+  it('drops a node that is certain to be terminated, and keeps one that is only advised to move', async () => {
+    const { apply, nlb, nodes } = await start();
+    const all = [...nodes, await account.addNode('c')];
+    for (const [index, name] of [
+      'spot-itn',
+      'asg-lifecycle-termination',
+      'rebalance-recommendation',
+    ].entries())
+      all[index]!.spec!.taints = [{ key: `aws-node-termination-handler/${name}`, effect: 'NoSchedule' }];
+    await apply(...all, web());
+    expect((await nlb()).ports[80].targets).toEqual(['c:30080']);
+  });
+
+  it('takes security groups that spaces separate', async () => {
+    const { apply, nlb } = await start();
+    const groups = [await account.addGroup('office', []), await account.addGroup('vpn', [])];
+    await apply(web({ 'security-groups': groups.join(' ') }));
+    expect((await nlb()).SecurityGroups.sort()).toEqual(groups.sort());
+  });
+
   it('pairs addresses with subnets in the order given, and adds a subnet only with an address for it', async () => {
     const named = await account.addSubnet('c', { tags: { Name: 'edge' } });
     const [first, second] = account.subnets;
@@ -160,7 +208,7 @@ describe.skipIf(lacksMoto)('the AWS provider', () => {
       expect.arrayContaining([
         'udp 30053 0.0.0.0/0 client',
         'tcp 30053 0.0.0.0/0 client',
-        'tcp 30514 10.0.1.0/24 health',
+        'tcp 10256 10.0.1.0/24 health',
       ]),
     );
     const { ListenerArn } = (await nlb()).ports[443];

@@ -192,6 +192,17 @@ describe.skipIf(lacksMoto)("the AWS provider's security group rules", () => {
     ]);
   });
 
+  it('give way to a group on a new NLB where they are forbidden, and an old NLB refuses source ranges', async () => {
+    const { apply, nlb, problem } = await start(account.config('DisableSecurityGroupIngress=true'));
+    await apply(web({}, only('192.0.2.0/24'), 'new'), onNodePort(30_001));
+    expect([await account.rules((await nlb('new')).SecurityGroups[0]), await account.rules()]).toEqual([
+      ['icmp 3 192.0.2.0/24', 'tcp 80 192.0.2.0/24'],
+      [],
+    ]);
+    await apply(web({}, { ...onNodePort(30_001).spec, ...only('192.0.2.0/24') }, 'web-30001'));
+    expect(problem('web-30001')).toContain('cannot be enforced, because DisableSecurityGroupIngress is set');
+  });
+
   it.each([() => 'DisableSecurityGroupIngress', () => `ElbSecurityGroup=${account.nodeGroup}`])(
     'are not written where the configuration forbids it, case %#',
     async (line) => {

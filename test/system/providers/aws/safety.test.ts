@@ -8,8 +8,9 @@ import { inspect, restore, snapshot } from '../../../support/aws/snapshot.js';
 import { useStage, web } from '../../../support/aws/stage.js';
 import { fromRoot } from '../../../support/managers.js';
 
-/** Each holds a Service, and all that version 0.1.0 made for it in moto, on the nodes a and b. */
-const SAMPLES = fromRoot('test/fixtures/aa39164/aws/');
+/** Each holds a Service, and all that a release made for it in moto, on the nodes a and b. */
+const FORMAT_1 = fromRoot('test/fixtures/aa39164/aws/');
+const FORMAT_2 = fromRoot('test/fixtures/8e07128/aws/');
 
 describe.skipIf(lacksMoto)('the AWS provider, with what it must not harm', () => {
   const { aws, account, start, provider } = useStage();
@@ -124,14 +125,14 @@ describe.skipIf(lacksMoto)('the AWS provider, with what it must not harm', () =>
     expect(states).toEqual(['false', 'true', 'false']);
   });
 
-  it.each(readdirSync(SAMPLES))('leaves as it is what version 0.1.0 made: %s', async (file) => {
-    const { config, service, aws: sample } = JSON.parse(readFileSync(SAMPLES + file, 'utf8'));
+  it.each(readdirSync(FORMAT_1))('leaves as it is an NLB of format 1: %s', async (file) => {
+    const { config, service, aws: sample } = JSON.parse(readFileSync(FORMAT_1 + file, 'utf8'));
     const { apply, remove, restart, problem } = await start(account.config(config));
     await restore(account, sample);
     await apply(service);
     const after = await snapshot(account, service);
     delete after.tags['kube-ccm/kept-annotations'];
-    // The tag that version 0.1.0 reads may gain entries.
+    // The tag of format 1 may gain entries.
     const inert = sample.tags['kube-ccm/inert-annotations'] ?? '';
     expect((after.tags['kube-ccm/inert-annotations'] ?? '').split(' ')).toEqual(
       expect.arrayContaining(inert.split(' ').filter(Boolean)),
@@ -144,17 +145,50 @@ describe.skipIf(lacksMoto)('the AWS provider, with what it must not harm', () =>
     expect(await account.remains()).toEqual([]);
   });
 
+  it.each(readdirSync(FORMAT_2))('leaves as it is an NLB of format 2: %s', async (file) => {
+    const { config, service, aws: sample } = JSON.parse(readFileSync(FORMAT_2 + file, 'utf8'));
+    const { apply, remove, problem } = await start(account.config(config));
+    await restore(account, sample);
+    await apply(service);
+    expect([problem(), aws.changes(), await snapshot(account, service)]).toEqual([undefined, [], sample]);
+    await remove(service);
+    expect(await account.remains()).toEqual([]);
+  });
+
+  it('follows nodes without EndpointSlices where Go ignored nlb-target-type, and empties no group of pods', async () => {
+    const [service, made] = [web({ 'nlb-target-type': 'ip' }), await provider()];
+    const nodes = [await account.addNode('a'), await account.addNode('b')];
+    await expect(made.ensureLoadBalancer(buildRequest({ service, nodes }))).rejects.toThrow('endpointslices');
+    await seedGoBalancer(service, nodes.slice(1));
+    await made.ensureLoadBalancer(buildRequest({ service, nodes }));
+    expect([made.wantsEndpointSlices!(service), (await account.nlb(service)).ports[80].targets]).toEqual([
+      'optional',
+      ['a:30080', 'b:30080'],
+    ]);
+  });
+
+  it('learns the region of a deletion from the Nodes, when the Service shows nothing any more', async () => {
+    const { apply, harness } = await start(account.overrides);
+    await apply(web());
+    const { metadata } = harness.service('web')!;
+    const bare = buildService({ spec: { type: 'ClusterIP' } });
+    const request = buildRequest({ service: { ...bare, metadata: { ...metadata, annotations: {} } } });
+    await expect((await provider(account.overrides)).ensureLoadBalancerDeleted(request)).rejects.toThrow(
+      'set Region',
+    );
+    const restarted = await provider(account.overrides);
+    const { nodes } = buildRequest({ nodes: [await account.addNode('c')] });
+    await restarted.initialize!({ ...request, services: () => [], nodes: () => nodes, resync() {} } as any);
+    await restarted.ensureLoadBalancerDeleted(request);
+    expect(await account.remains()).toEqual([]);
+  });
+
   it('deletes a first Service with a mistyped annotation, with no Region in the configuration', async () => {
     const { apply, remove, harness, problem } = await start(account.overrides);
     await apply(web({ 'healthcheck-interval': 'often' }));
     expect(problem()).toContain('"often" is not a whole number');
     await remove(web());
     expect(harness.service('web')).toBeUndefined();
-    // Version 0.1.0 noted no region on such a Service.
-    const restarted = await provider(account.overrides);
-    await expect(
-      restarted.ensureLoadBalancerDeleted(buildRequest({ service: web() })),
-    ).resolves.toBeUndefined();
   });
 
   it("finds the region of the Go controller's NLB in its host name, when nothing else shows it", async () => {
@@ -229,31 +263,6 @@ describe.skipIf(lacksMoto)('the AWS provider, with what it must not harm', () =>
       expect([harness.service('web'), await account.remains()]).toEqual([undefined, []]);
     },
   );
-
-  it('leaves a Classic ELB untouched, and holds the deletion of its Service until it is gone', async () => {
-    const { apply, remove, harness, problem } = await start();
-    const service = buildService();
-    const LoadBalancerName = defaultLoadBalancerName(service);
-    await account.classic.createLoadBalancer({
-      LoadBalancerName,
-      Subnets: [account.subnets[0]],
-      Listeners: [{ Protocol: 'TCP', LoadBalancerPort: 80, InstancePort: 30_080 }],
-    });
-    await apply(service);
-    expect([aws.changes(), problem()]).toEqual([
-      [],
-      expect.stringContaining(`has the Classic ELB ${LoadBalancerName}`),
-    ]);
-    await remove(service);
-    expect([aws.changes(), problem()]).toEqual([
-      [],
-      expect.stringContaining(`delete-load-balancer --load-balancer-name ${LoadBalancerName}`),
-    ]);
-    await account.classic.deleteLoadBalancer({ LoadBalancerName });
-    await harness.advance(1000);
-    await harness.settle();
-    expect(harness.service('web')).toBeUndefined();
-  });
 
   it('does not replace an address of unknown origin', async () => {
     const service = {

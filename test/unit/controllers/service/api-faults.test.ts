@@ -176,6 +176,18 @@ it('fails only the Services with pod targets while it may not list EndpointSlice
   expect(provider.balancers.size).toBe(2);
 });
 
+it('serves a Service without EndpointSlices that it may not list, if they are optional', async () => {
+  const rig = managerRig();
+  const provider = Object.assign(new FakeCloudProvider(), { wantsEndpointSlices: () => 'optional' as const });
+  rig.start({ provider }).intercept = (request) =>
+    request.resource === ENDPOINT_SLICES
+      ? Promise.reject(new ApiError('no', 403))
+      : rig.cluster.request(request);
+  rig.add();
+  await rig.pass(0);
+  expect(provider.balancers.size).toBe(1);
+});
+
 it('leaves no condition behind when the answer to its last write is lost', async () => {
   const rig = managerRig();
   const replica = rig.start();

@@ -149,6 +149,16 @@ describe('addresses', () => {
     expect(text(instanceAddresses(instance, families as any))).toEqual(expected);
   });
 
+  it.each([['ipv4'], ['ipv6']])('puts card 0 first where each card has a device 0, for %s', (family) => {
+    const NetworkInterfaces = [1, 0].map((card) => ({
+      Status: 'in-use',
+      Attachment: { DeviceIndex: 0, NetworkCardIndex: card },
+      PrivateIpAddresses: [{ PrivateIpAddress: `10.0.0.${card}` }],
+      Ipv6Addresses: [{ Ipv6Address: `2001:db8::a${card}` }],
+    }));
+    expect(instanceAddresses({ NetworkInterfaces } as any, [family as any])[0]!.address).toMatch(/0$/);
+  });
+
   it('gives a Fargate machine the addresses of its interface, and passes over a family that it lacks', () => {
     const found = { PrivateIpAddress: '10.0.0.7', PrivateDnsName: 'private', AvailabilityZone: 'us-east-1a' };
     const answer: any = fromFargate(cloudNode('a', 'fargate-10.0.0.7'), found, 'us-east-1', ['ipv6', 'ipv4']);

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { InvalidServiceError, type Service } from '../../../../src/index.js';
 import { DelayedResyncs } from '../../../../src/providers/aws/apply/delayed-resyncs.js';
+import { ELB_NAMES } from '../../../../src/providers/aws/classic/annotations.js';
 import { parseConfig } from '../../../../src/providers/aws/config/config.js';
 import { remainingDrainMs } from '../../../../src/providers/aws/plan/draining.js';
 import { planGroup } from '../../../../src/providers/aws/plan/node-rule-plan.js';
@@ -99,7 +100,7 @@ function plan(service: Service, existing?: Existing) {
     ...(existing && resourcesOf(existing)),
   };
   const observed: any = { resources, attributes: {}, groupDetails: new Map(), vpcSubnets: [SUBNET] };
-  const goal = goalOf(request, observed, config, 'demo');
+  const goal = goalOf(request, observed, config, { vpcId: 'vpc-1', clusterId: 'demo', usesLegacyTag: false });
   const backends = { request, kind: goal.given['nlb-target-type'], nodes: [], zones: [], vpcSubnets: [] };
   const rest = {
     request,
@@ -157,6 +158,7 @@ describe('a new NLB', () => {
     [{ 'target-group-attributes': 'deregistration_delay.timeout_seconds=5m' }, {}, 'from 0 to 3600'],
     [{ 'healthcheck-protocol': 'HTTP', 'healthcheck-path': 'up' }, {}, 'starts with /'],
     [{ 'healthcheck-protocol': 'HTTP', 'healthcheck-success-codes': '2xx' }, {}, 'a code from 200 to 599'],
+    [{ 'healthcheck-port': 'health' }, {}, 'has no TCP port "health"'],
     [{}, { ipFamilies: ['IPv6'] }, 'ip-address-type to dualstack'],
     [DUAL, { ports: portsOf('UDP 53 30053') }, 'needs IPv6 targets'],
   ])('with %j and %j is refused', (annotations, spec, cause) => {
@@ -168,7 +170,7 @@ describe('a new NLB', () => {
     [{}, {}, ['tcp 30443 from 0.0.0.0/0']],
     [{}, RANGES, ['tcp 30443 from 192.0.2.0/24', 'tcp 30443 from 10.0.1.0/24']],
     [{}, { loadBalancerSourceRanges: ['2001:db8::/32'] }, ['tcp 30443 from 10.0.1.0/24']],
-    [{}, { ports: portsOf('UDP 53 30053') }, ['udp 30053 from 0.0.0.0/0', 'tcp 30053 from 10.0.1.0/24']],
+    [{}, { ports: portsOf('UDP 53 30053') }, ['udp 30053 from 0.0.0.0/0', 'tcp 10256 from 10.0.1.0/24']],
     [{ 'nlb-target-type': 'ip' }, {}, ['tcp 8080 from 10.0.1.0/24']],
     [DUAL, { ipFamilies: ['IPv6'] }, ['tcp 30443 from ::/0']],
     [DUAL, { ipFamilies: ['IPv6'], ...RANGES }, ['tcp 30443 from 2001:db8:1::/64']],
@@ -180,7 +182,9 @@ describe('a new NLB', () => {
   });
 
   it.each([
-    [{}, { ports: portsOf('UDP 53 30053') }, 'UdpWithoutHealthCheck'],
+    [{}, { ports: portsOf('UDP 53 30053') }, ''],
+    [{ 'healthcheck-port': 'traffic-port' }, { ports: portsOf('UDP 53 30053') }, 'UdpWithoutHealthCheck'],
+    [{ 'ssl-cert': CERT, 'backend-protocol': 'http' }, {}, 'IgnoredAnnotation'],
     [{ 'healthcheck-port': '10256' }, { ports: portsOf('UDP 53 30053') }, ''],
     [{}, { ports: portsOf('UDP 53 30053'), externalTrafficPolicy: 'Local', healthCheckNodePort: 31_000 }, ''],
     [{}, { ipFamilies: ['IPv4', 'IPv6'], ipFamilyPolicy: 'RequireDualStack' }, 'IPv6NotServed'],
@@ -326,6 +330,25 @@ describe('a take-over', () => {
     );
   });
 
+  it('leaves the probe of a UDP target group, and warns', () => {
+    const service = web({}, { ports: portsOf('UDP 53 30053') });
+    expect(plan(service, { ports: ['UDP 53 30053'] })).toMatchObject({
+      changes: [],
+      warnings: [expect.stringMatching(/^UdpWithoutHealthCheck/)],
+    });
+  });
+
+  it('serves on with source ranges that were not enforced, but refuses an edit of them', () => {
+    const existing = { balancer: { IpAddressType: 'dualstack' } };
+    const first = plan(web({}, RANGES), existing);
+    expect(first).toMatchObject({
+      changes: [],
+      warnings: [expect.stringMatching(/^SourceRangesNotEnforced/)],
+    });
+    const edited = web({}, { loadBalancerSourceRanges: ['198.51.100.0/24'] });
+    expect(() => plan(edited, { ...existing, tags: first.goal.balancerTags })).toThrow('cannot be enforced');
+  });
+
   it('does not swap a security group that was put on the NLB by hand for its own', () => {
     const existing = { balancer: { SecurityGroups: ['sg-office'] } };
     const tagged = { ...existing, tags: plan(web(), existing).goal.balancerTags };
@@ -424,5 +447,5 @@ it('asks for one sync at the end of the latest drain', () => {
 
 it('documents each annotation that it reads', () => {
   const page = readFileSync(fromRoot('docs/aws.md'), 'utf8');
-  expect(NAMES.filter((name) => !page.includes(`\`${name}\``))).toEqual([]);
+  expect([...NAMES, ...ELB_NAMES].filter((name) => !page.includes(`\`${name}\``))).toEqual([]);
 });

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
+import { checkNodeVersion } from '../../../../src/providers/aws/api/sdk.js';
 import { readSettings } from '../../../../src/providers/aws/cloud/settings.js';
 import { parseConfig } from '../../../../src/providers/aws/config/config.js';
 import { overrideFor } from '../../../../src/providers/aws/config/overrides.js';
@@ -30,6 +31,41 @@ it.each([
 ])('refuses a bad INI file, case %#', (text, complaint) => {
   expect(() => parseConfig(text)).toThrow(complaint);
   expect(() => parseConfig(text)).not.toThrow('s3cret');
+});
+
+it("takes the zero values of Go's struct for keys that are not set", () => {
+  const texts = [
+    'Zone',
+    'Region',
+    'VPC',
+    'SubnetID',
+    'RouteTableID',
+    'RoleARN',
+    'SourceARN',
+    'KubernetesClusterTag',
+    'KubernetesClusterID',
+    'ElbSecurityGroup',
+    'NodeIPFamilies',
+    'NLBSecurityGroupMode',
+    'ClusterServiceLoadBalancerHealthProbeMode',
+    'ClusterServiceSharedLoadBalancerHealthProbePath',
+    'SupportedTopologyInstanceTypePattern',
+  ];
+  const others = 'DisableSecurityGroupIngress = false\nClusterServiceSharedLoadBalancerHealthProbePort = 0\n';
+  for (const empty of ['', '""'])
+    expect(parseConfig(`[Global]\n${others}${texts.map((key) => `${key} = ${empty}\n`).join('')}`)).toEqual(
+      parseConfig(''),
+    );
+});
+
+it('stops with the reason if the AWS SDK needs a newer Node.js', () => {
+  const manifestOf = (name: string) =>
+    name === '@aws-sdk/core' ? { version: '3.999.0', engines: { node: '>=22.0.0' } } : {};
+  expect(() => checkNodeVersion(manifestOf, '20.19.0')).toThrow(
+    '@aws-sdk/core 3.999.0 needs Node.js 22, and this is 20.19.0',
+  );
+  expect(() => checkNodeVersion(manifestOf, '22.12.0')).not.toThrow();
+  expect(() => checkNodeVersion(undefined, '16.0.0')).toThrow(/@aws-sdk\/client-ec2 3\.\S+ needs Node.js/);
 });
 
 const override = (service: string, more = '') =>
