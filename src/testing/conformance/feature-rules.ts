@@ -41,12 +41,13 @@ async function expectRanges(trial: Trial, service: Service, wanted: string[], wh
 async function expectProtocols(trial: Trial, ports: V1ServicePort[]): Promise<void> {
   const service = trial.service({ ports });
   await trial.ensure(service);
-  const told = trial.warnings.join();
-  const served = ports.filter(({ protocol = 'TCP' }) => protocol === 'TCP' || !told.includes(protocol));
-  const protocols = await trial.inspect(service, 'protocols', 'after ensure');
+  const found = (await trial.inspect(service, 'protocols', 'after ensure')).map((name) => name.toUpperCase());
+  const isLeftOut = (protocol: string): boolean =>
+    protocol !== 'TCP' && !found.includes(protocol) && trial.warnings.join().includes(protocol);
+  const served = ports.filter(({ protocol = 'TCP' }) => !isLeftOut(protocol));
   expectSame(
     'the protocols after ensure',
-    protocols.map((name) => name.toUpperCase()),
+    found,
     served.map(({ protocol = 'TCP' }) => protocol),
   );
   await expectPorts(trial, { ...service, spec: { ...service.spec, ports: served } }, 'after ensure');

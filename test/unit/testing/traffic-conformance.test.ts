@@ -351,6 +351,10 @@ it('accepts a port that is not served only if the user is told of its protocol',
     });
   for (const name of ['udp', 'mixedProtocols']) {
     await run(feature(name), dropsUdp('UDP is not served'));
+    await run(
+      feature(name),
+      misreads(({ events }) => events.warning('Blind', 'UDP is served, but not probed')),
+    );
     await expect(run(feature(name), dropsUdp('something else'))).rejects.toThrow('The rule');
   }
 });
