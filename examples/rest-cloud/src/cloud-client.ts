@@ -19,6 +19,8 @@ export interface Resources {
   balancers: BalancerSpec & { id: string; ip?: string };
   machines: { id: string; name: string; isRunning: boolean; ip: string; size: string; zone: string };
   routes: { id: string; cluster: string; cidr: string; machineID: string };
+  /** Opens ports of the cluster's machines to its load balancers alone, so that source ranges still hold. */
+  firewalls: { id: string; cluster: string; ports: string[] };
 }
 
 type Kind = keyof Resources;

@@ -1,5 +1,6 @@
 import type { Cloud } from 'kube-ccm';
 import type { CloudClient } from './cloud-client.js';
+import { createFirewall } from './firewall.js';
 import { createInstances } from './instances.js';
 import { createInventory, createProvider } from './provider.js';
 import { createRoutes } from './routes.js';
@@ -11,5 +12,6 @@ export function createCloud(client: CloudClient): Cloud {
     inventory: createInventory(client),
     instances: createInstances(client),
     routes: createRoutes(client),
+    controllers: { firewall: createFirewall(client) },
   };
 }

@@ -69,7 +69,6 @@ export function createProvider(client: CloudClient): CloudProvider {
     name: 'rest-cloud',
     // A Service that asks for anything else is refused before it gets here.
     serviceFeatures: ['sourceRanges', 'localTrafficPolicy', 'udp', 'mixedProtocols'],
-    updatesDuringFailure: true,
 
     nodeFilter(service) {
       // Only this annotation, so that the nodes can be chosen while another has a typo.

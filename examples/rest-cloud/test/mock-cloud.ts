@@ -11,7 +11,8 @@ export async function startMockCloud() {
   const balancers = new Map<string, Resources['balancers']>();
   const machines = new Map<string, Resources['machines']>();
   const routes = new Map<string, Resources['routes']>();
-  const collections = { balancers, machines, routes } as Record<string, unknown>;
+  const firewalls = new Map<string, Resources['firewalls']>();
+  const collections = { balancers, machines, routes, firewalls } as Record<string, unknown>;
   let created = 0;
 
   function answer(method: string, { pathname, searchParams }: URL, fields: object): object | undefined {
@@ -49,6 +50,7 @@ export async function startMockCloud() {
     balancers,
     machines,
     routes,
+    firewalls,
     /** How many of the next requests get 429. */
     throttled: 0,
     addMachine(name: string): Resources['machines'] {
