@@ -81,8 +81,8 @@ export interface LoadBalancerNode {
   /** Empty until the node has been given one. */
   readonly providerID: string;
   readonly labels: Readonly<Record<string, string>>;
-  /** Those that the provider's `nodeAnnotations` names. Absent if it names none. */
-  readonly annotations?: Readonly<Record<string, string>>;
+  /** Those that the provider's `nodeAnnotations` names. */
+  readonly annotations: Readonly<Record<string, string>>;
   readonly addresses: readonly { readonly type: string; readonly address: string }[];
 }
 
@@ -111,12 +111,12 @@ export interface Context {
 }
 
 export interface ProviderContext extends Context {
-  /** The Services that this controller serves or has yet to clean up after, as they are now. */
+  /** The Services that this controller serves or has yet to clean up after, as it last saw them. */
   services(): readonly Service[];
   /** The nodes that load balancers may use, as they are now. A deletion is given none. */
   nodes(): readonly LoadBalancerNode[];
   /** Reads any Service afresh, also one of another class. Undefined proves that there is none; an error proves nothing. */
-  lookUp?(service: { readonly namespace: string; readonly name: string }): Promise<Service | undefined>;
+  lookUp(service: { readonly namespace: string; readonly name: string }): Promise<Service | undefined>;
   /** Asks for another ensure of one Service, or of all. A backoff or retry-after is waited out first. */
   resync(service?: Service): void;
 }
@@ -129,8 +129,11 @@ export interface ServiceRequest extends Context {
     /** In an ensure or an update, it also sets the condition LoadBalancerDegraded until the next such call. */
     warning(reason: string, message: string): void;
   };
-  /** The controller always gives it. In a delete, use it to drop a stored ID, because the Service may live on. */
-  annotate?(patch: Record<string, string | null>): Promise<void>;
+  /**
+   * Sets annotations on the Service, or removes those given as null. Stored at once; causes no new sync.
+   * In a delete, use it to drop a stored ID, because the Service may live on.
+   */
+  annotate(patch: Record<string, string | null>): Promise<void>;
 }
 
 export interface LoadBalancerRequest extends ServiceRequest {
@@ -138,6 +141,4 @@ export interface LoadBalancerRequest extends ServiceRequest {
   readonly nodes: readonly LoadBalancerNode[];
   /** Sorted by name. Undefined unless wantsEndpointSlices returned true for this Service. */
   readonly endpointSlices: readonly V1EndpointSlice[] | undefined;
-  /** Sets annotations on the Service, or removes those given as null. Stored at once; causes no new sync. */
-  annotate(patch: Record<string, string | null>): Promise<void>;
 }

@@ -11,6 +11,7 @@ import { NodeController } from './node/controller.js';
 import { OrphanController } from './orphans/controller.js';
 import { RouteController } from './route/controller.js';
 import { LoadBalancerController } from './service/controller.js';
+import { ProviderLifetime } from './service/provider-lifetime.js';
 import type { Settings } from './settings.js';
 
 /** What --controllers and a migration file can name. */
@@ -37,8 +38,9 @@ export function candidatesFor(cloud: Cloud, settings: Settings): Candidate[] {
     void candidates.push({ name, build, offByDefault });
   if (loadBalancers ?? inventory) {
     add(SERVICE_CONTROLLER, (kernel) => {
-      const services = loadBalancers && new LoadBalancerController(loadBalancers, settings, kernel);
-      const orphans = inventory && new OrphanController(inventory, services, settings, kernel);
+      const provider = loadBalancers && new ProviderLifetime(loadBalancers, kernel);
+      const services = provider && new LoadBalancerController(provider, Boolean(inventory), settings, kernel);
+      const orphans = inventory && new OrphanController(inventory, provider, settings, kernel);
       return [services, orphans].filter((controller) => controller !== undefined);
     });
   }

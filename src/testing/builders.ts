@@ -1,8 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { V1EndpointSlice, V1Node, V1ServicePort, V1ServiceSpec, V1Taint } from '@kubernetes/client-node';
 import type { LoadBalancerRequest, Service } from '../contract/contract.js';
-import { checkAnnotationPatch } from '../controllers/service/sync/annotate.js';
-import { annotated } from '../controllers/service/cache/intent.js';
+import { annotated, checkAnnotationPatch } from '../controllers/service/cache/intent.js';
 import { cutDown } from '../controllers/service/nodes/node-cache.js';
 import { SERVICE_NAME_LABEL } from '../controllers/service/cache/slice-cache.js';
 import { type StoredNode, UNINITIALIZED_TAINT } from '../kube/node.js';

@@ -24,11 +24,16 @@ export class SettleWindow {
     return this.cancel !== undefined;
   }
 
-  touch(): void {
+  /** An urgent change that comes alone waits for nothing. */
+  touch({ isUrgent = false } = {}): void {
     this.touchedAt = this.clock.now();
-    if (this.isOpen) return;
+    if (this.isOpen) {
+      this.growth ||= 1;
+      return;
+    }
     const followsClosely = this.touchedAt - this.closedAt < this.limits.quietMs * MAX_GROWTH;
-    this.growth = followsClosely ? Math.min(this.growth * 2, MAX_GROWTH) : 1;
+    if (followsClosely) this.growth = Math.min((this.growth || 1) * 2, MAX_GROWTH);
+    else this.growth = isUrgent ? 0 : 1;
     this.openedAt = this.touchedAt;
     this.cancel = this.clock.after(this.remainingMs(), () => this.check());
   }

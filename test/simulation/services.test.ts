@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { NODES } from '../../src/kube/api.js';
-import { expectAgreement } from './services/at-rest.js';
+import { EVENTS, NODES } from '../../src/kube/api.js';
+import { expectAgreement, expectNothingDeadInSilence } from './services/at-rest.js';
 import { steps, take, traits, weathers } from './services/steps.js';
 import { CALM, World } from './services/world.js';
 
@@ -14,11 +14,18 @@ const PLAIN = {
   hasWebhook: false,
   hasInventory: false,
   hasLockKeys: false,
+  hasUpdate: true,
   updatesDuringFailure: false,
 };
 const STRIPPED_AFTER_RESTORE = ['create', 'backUp', 'toNodePort', 'restore', 'strip', 'toNodePort'].map(
   (act) => ({ act, target: 0, choice: 0, thenMs: 0 as const }),
 );
+
+/** A hold repeats its Warning, because the server drops an Event after an hour. */
+const holdWarnings = ({ cluster }: World) =>
+  cluster
+    .list<any>(EVENTS)
+    .reduce((sum, { reason, count }) => sum + (reason === 'BackendsHeld' ? count : 0), 0);
 
 it(`keeps its rules through ${numRuns} random histories`, { timeout: 0 }, async () => {
   let calls = 0;
@@ -35,6 +42,7 @@ it(`keeps its rules through ${numRuns} random histories`, { timeout: 0 }, async 
         await world.pass(step.thenMs);
       }
       world.weather = CALM;
+      if (history.some(({ act }) => act === 'hideNodes')) world.hideNodes(false);
       // Less than the first periodic re-check, which would hide a missed change.
       await world.pass(5 * MINUTE);
       expect(world.violations.join()).toBe('');
@@ -43,10 +51,11 @@ it(`keeps its rules through ${numRuns} random histories`, { timeout: 0 }, async 
       // The first re-check drops tainted nodes, which a condition may then tell.
       if (world.cluster.list<any>(NODES).some(({ spec }) => spec.taints.length > 0))
         await world.pass(32 * MINUTE);
-      const { writes } = world;
+      const writes = world.writes - holdWarnings(world);
       await world.pass(65 * MINUTE);
-      expect(world.writes - writes, 'writes at rest').toBe(0);
+      expect(world.writes - holdWarnings(world) - writes, 'writes at rest').toBe(0);
       expect(world.violations).toEqual([]);
+      expectNothingDeadInSilence(world);
       calls += world.calls;
       await world.end();
     },

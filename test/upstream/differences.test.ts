@@ -95,6 +95,17 @@ const ROWS: Record<string, Row> = {
     go: 'b',
     ours: 'a,b',
   },
+  'Last node leaving': {
+    async play(side) {
+      await serveWithNodeA(side);
+      await side.cluster.patch(`${NODES}/a`, { spec: { taints: [AUTOSCALER_TAINT] } });
+      await side.quiet();
+      await side.cluster.patch(WEB, { spec: { ports: portList(443) } });
+    },
+    look: backends,
+    go: '',
+    ours: 'a',
+  },
   'Node joins during an ensure': {
     async play(side) {
       await serveWithNodeA(side);

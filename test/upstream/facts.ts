@@ -65,9 +65,17 @@ export function isDescribed(trigger: Trigger, { key, go, ours }: Difference): bo
       return nodeOf(key) === trigger.node && go === trigger.formerAddress && ours !== undefined;
     case 'Taint removed':
       return nodeOf(key) === trigger.node && go === undefined;
+    case 'Last node leaving':
+      return false;
     case 'Status cleared':
       return key === `${trigger.service} ingress` && go === undefined;
   }
+}
+
+/** A tainted node serves while no other can. */
+export function isLastResort(history: History, { key, go }: Difference): boolean {
+  const hasRelief = [...history.nodes.values()].some((node) => node.ready && !node.tainted && !node.excluded);
+  return go === undefined && !hasRelief && history.nodes.get(nodeOf(key) ?? '')?.tainted === true;
 }
 
 /** In each row we make a sync that Go does not, and like any sync it leaves tainted nodes out. */

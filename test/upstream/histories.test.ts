@@ -1,5 +1,13 @@
 import { describe, expect, it } from 'vitest';
-import { type Difference, differences, faults, isDescribed, isSideEffect, observe } from './facts.js';
+import {
+  type Difference,
+  differences,
+  faults,
+  isDescribed,
+  isLastResort,
+  isSideEffect,
+  observe,
+} from './facts.js';
 import { History, isClaimed, type Step, type Trigger } from './history.js';
 import { seeds } from './seeds.js';
 import type { Side } from './side.js';
@@ -48,6 +56,8 @@ class Comparison {
   async restart(): Promise<void> {
     await sides.each((side) => side.stop());
     const steps = Array.from({ length: 4 }, () => this.history.next());
+    // kube-ccm leaves load balancers alone if it starts to an empty list of Nodes.
+    while (this.history.nodes.size === 0) steps.push(this.history.next());
     this.told.push(...steps.map((step) => `while down: ${step.says}`));
     const claimed = [...this.history.services.values()].filter(isClaimed);
     await sides.each(async (side) => {
@@ -67,6 +77,7 @@ class Comparison {
   async #agree(trigger: Trigger | undefined): Promise<void> {
     const triggers = trigger ? [...this.#triggers, trigger] : this.#triggers;
     const isExcused = (difference: Difference) =>
+      isLastResort(this.history, difference) ||
       triggers.some((open) => isDescribed(open, difference)) ||
       (isSideEffect(this.history, difference) &&
         (trigger !== undefined || this.#excused.some(({ key }) => key === difference.key)));

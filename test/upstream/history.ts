@@ -24,6 +24,7 @@ export interface NodeState {
   address: string;
   excluded: boolean;
   tainted: boolean;
+  ready: boolean;
   hasProviderID: boolean;
 }
 
@@ -41,6 +42,7 @@ export interface ServiceState {
 export type Trigger =
   | { row: 'Node address'; node: string; formerAddress: string }
   | { row: 'Taint removed'; node: string }
+  | { row: 'Last node leaving' }
   | { row: 'Status cleared'; service: string };
 
 export interface Step {
@@ -108,7 +110,7 @@ export class History {
     const label = this.random.pick(EXCLUDE_VALUES);
     const excluded = label !== null && EXCLUDING.includes(label);
     if (!state) {
-      this.nodes.set(name, { name, address, excluded, tainted: false, hasProviderID: false });
+      this.nodes.set(name, { name, address, excluded, tainted: false, ready: true, hasProviderID: false });
       return create(NODES, node(name, address, label === null ? {} : { [EXCLUDE_LABEL]: label }));
     }
 
@@ -136,14 +138,21 @@ export class History {
       state.hasProviderID = true;
       return patch(path, { spec: { providerID: `recording://${name}` } });
     };
-    const conditions = [{ type: 'Ready', status: flag ? 'True' : 'False' }];
+    const setReady = (): Step => {
+      state.ready = flag;
+      const conditions = [{ type: 'Ready', status: flag ? 'True' : 'False' }];
+      return {
+        ...patch(`${path}/status`, { status: { conditions } }),
+        trigger: { row: 'Last node leaving' },
+      };
+    };
     return this.#choose([
       [2, leave],
       [3, relabel],
       [state.tainted ? 8 : 4, toggleTaint],
       [1, readdress],
       [state.hasProviderID ? 0 : 1, identify],
-      [1, () => patch(`${path}/status`, { status: { conditions } })],
+      [1, setReady],
       [1, () => patch(path, { spec: { unschedulable: flag } })],
     ]);
   }

@@ -101,7 +101,7 @@ export function createProvider(client: CloudClient): CloudProvider {
     async ensureLoadBalancerDeleted(request) {
       for (const { id } of await find(request)) await client.delete('balancers', id, request.signal);
       // The Service may live on with another type.
-      if (request.service.metadata.annotations?.[ID]) await request.annotate?.({ [ID]: null });
+      if (request.service.metadata.annotations?.[ID]) await request.annotate({ [ID]: null });
     },
 
     async planLoadBalancer(request) {

@@ -1,234 +1,199 @@
 import type { Counter } from 'prom-client';
 import { z } from 'zod';
-import { SERVICES } from '../../kube/api.js';
-import type { Controller, Kernel } from '../../kernel/controller.js';
-import type { DryRunSection } from '../../kernel/preview.js';
-import type { Reading } from '../../kernel/metrics.js';
-import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Inventory } from '../../contract/cloud.js';
-import { backoffMs } from '../../util/backoff.js';
+import type { Controller, Kernel } from '../../kernel/controller.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
+import type { Reading } from '../../kernel/metrics.js';
+import { type DryRunSection, failedSection, previewSection } from '../../kernel/preview.js';
+import { DONE, type Result } from '../../kernel/reconcile-queue.js';
+import { policyOf } from '../../kernel/retry.js';
+import { View } from '../../kernel/view.js';
+import { SERVICES } from '../../kube/api.js';
+import type { Watch } from '../../kube/informer.js';
 import { untilAborted } from '../../util/clock.js';
-import { describeError, publishable } from '../../util/error-text.js';
-import { formatTable } from '../../util/table.js';
+import { publishable } from '../../util/error-text.js';
+import { KeyedTimers } from '../../util/keyed-timers.js';
 import { describeIssues } from '../../util/validation.js';
-import type { Verdict } from '../../util/verdict.js';
+import { type Verdict, verdictOn } from '../../util/verdict.js';
+import { hasCleanupFinalizer } from '../service/cache/ownership.js';
 import type { StoredService } from '../service/cache/stored.js';
-import type { LoadBalancerController } from '../service/controller.js';
 import type { Settings } from '../settings.js';
-import { graceEnds, identityOf, type Listed, type Policy, refusalOf, type Survey } from './plan.js';
-import { survey } from './survey.js';
+import { look } from './look.js';
+import { identityOf, type Listed, type Look, plan, type Policy, refusalOf, type Row } from './plan.js';
 
-const KEY = 'the inventory';
+/** The inventory may use what the provider's initialize sets up. */
+export interface OpenProvider {
+  readonly initialized: Promise<void>;
+  closeAfter(work: Promise<unknown>): void;
+  lockKeysOf(service: StoredService): readonly string[];
+}
+
+type Failure = Exclude<Verdict, { outcome: 'done' }>;
+
+/** The other keys are the orphans whose grace period has ended. */
+const SWEEP = 'the inventory';
 const MAX_LOGGED = 100;
 const listSchema = z.array(z.object({ id: z.string().min(1), serviceUID: z.string() }));
 
-class CallError extends Error {
-  constructor(readonly verdict: Exclude<Verdict, { outcome: 'done' }>) {
-    super(verdict.message);
-  }
-}
-
-/** Finds load balancers whose Service no longer exists. It runs wherever the service controller does. */
+/** Finds load balancers that no Service asks for. It runs wherever the service controller does. */
 export class OrphanController implements Controller {
   readonly name = 'orphans';
-  readonly watches = [];
+  readonly watches: readonly Watch[];
+  /** The UID of each Service whose finalizer sees to its load balancer. */
+  private readonly owners = new View<StoredService, string | undefined>((service) =>
+    hasCleanupFinalizer(service) ? service.metadata.uid : undefined,
+  );
   private readonly policy: Policy;
   private readonly metrics: {
     readonly orphans: Reading;
     readonly refused: Reading;
     readonly deleted: Counter;
   };
-  private found = new Set<string>();
+  /** The last plan, by identity. */
+  private rows = new Map<string, Row>();
   private isRefusing = false;
-  private deleteAt = new Map<string, number>();
-  private nextLookAt = -Infinity;
-  private failures = 0;
-  private followsDeletion = false;
 
   constructor(
     private readonly inventory: Inventory,
-    private readonly services: LoadBalancerController | undefined,
+    private readonly provider: OpenProvider | undefined,
     private readonly settings: Settings,
     private readonly kernel: Kernel,
   ) {
     const { metrics } = kernel;
+    this.watches = [kernel.watch({ resource: SERVICES, cache: this.owners })];
     this.policy = { ...settings, canDelete: inventory.ensureDeleted !== undefined };
     this.metrics = {
       orphans: metrics.reading(
         'kube_ccm_orphaned_load_balancers',
-        'Load balancers whose Service no longer exists.',
+        'Load balancers that no Service asks for.',
       ),
-      refused: metrics.reading(
-        'kube_ccm_orphan_deletion_refused',
-        '1 while orphans are not deleted although the policy is delete.',
-      ),
-      deleted: metrics.counter(
-        'kube_ccm_orphans_deleted_total',
-        'Orphaned load balancers that were deleted.',
-      ),
+      refused: metrics.reading('kube_ccm_orphan_deletion_refused', '1 while the policy delete is refused.'),
+      deleted: metrics.counter('kube_ccm_orphans_deleted_total', 'Orphans that were deleted.'),
     };
   }
 
   async run(leader: LeaderContext): Promise<void> {
-    // The inventory may use what the provider's initialize sets up.
-    await Promise.race([this.services?.serving, untilAborted(leader.stopping)]);
+    const { settings, kernel } = this;
+    await Promise.race([this.provider?.initialized, untilAborted(leader.stopping)]);
     if (leader.stopping.aborted) return;
-    this.metrics.orphans.from(() => this.found.size, leader.over);
+    const countOrphans = (): number =>
+      [...this.rows.values()].filter(({ action }) => action !== 'keep').length;
+    this.metrics.orphans.from(countOrphans, leader.over);
     this.metrics.refused.from(() => Number(this.isRefusing), leader.over);
-    const queue = leader.queue({
+    const graceEnds = new KeyedTimers(kernel.clock, (identity) => queue.add(identity));
+    const queue = leader.reconcileQueue({
       noun: 'looks for orphans',
       concurrency: 1,
       throttle: leader.throttle('inventory'),
-      due: () => (this.kernel.clock.now() >= this.nextLookAt ? 'normal' : this.nextLookAt),
-      work: () => this.sweep(leader),
+      backoff: () => policyOf(settings),
+      reconcile: async (key, { freeSlot }) => {
+        const result = await this.reconcile(key, leader, freeSlot);
+        for (const [identity, { deleteAt }] of this.rows)
+          if (deleteAt !== undefined && (identity !== key || result === DONE))
+            graceEnds.set(identity, deleteAt);
+        return result;
+      },
     });
-    queue.wake(KEY);
-    const drained = leader.drainOnStop();
-    this.services?.closeAfter(drained);
+    // A list that lacks an owner may follow a restore of etcd.
+    this.owners.follow(({ old, entry, isWatched }) => old && !entry && !isWatched && queue.changed(SWEEP));
+    if (settings.resyncPeriodMs > 0) leader.every(settings.resyncPeriodMs, () => queue.add(SWEEP));
+    else queue.add(SWEEP);
+    const drained = leader.drainOnStop().finally(() => graceEnds.clear());
+    this.provider?.closeAfter(drained);
     await drained;
   }
 
   async dryRun(leader: LeaderContext): Promise<DryRunSection> {
-    let found: Survey;
-    try {
-      found = await this.survey(leader);
-    } catch (error) {
-      const orphansError = describeError(error);
-      return {
-        data: { orphansError },
-        text: `Cannot look for orphans: ${orphansError}\n`,
-        isIncomplete: true,
-      };
-    }
-    const refusal = refusalOf(found, this.policy);
-    const mayDelete = this.policy.orphanPolicy === 'delete' && !refusal;
-    const reason = `its Service does not exist${mayDelete ? ', so it goes after the grace period' : ''}`;
-    const orphans = [
-      ...found.orphans.map((entry) => ({
-        ...entry,
-        action: mayDelete ? 'delete' : 'report',
-        reason: refusal ? `${reason}; it is kept because ${refusal}` : reason,
-      })),
-      ...found.adopted.map(({ by, ...entry }) => ({
-        ...entry,
-        action: 'keep',
-        reason: `the Service ${by} names it`,
-      })),
-    ];
-    const rows = orphans.map(({ id, serviceUID, action, reason }) =>
-      [id, serviceUID, action, reason].map(publishable),
+    const found = await this.look(leader);
+    if ('outcome' in found) return failedSection(this.name, found.message);
+    const rows = plan(found, this.policy, new Map(), 0);
+    return previewSection(
+      {
+        key: 'orphans',
+        summary: () => (rows.length > 0 ? 'Orphans:' : 'No load balancer is an orphan.'),
+        columns: { ORPHAN: 'id', 'SERVICE UID': 'serviceUID', ACTION: 'action', DETAILS: 'reason' },
+      },
+      rows.map(({ id, serviceUID, action, reason }) => ({ id, serviceUID, action, reason })),
     );
-    const text =
-      rows.length > 0
-        ? formatTable([['ORPHAN', 'SERVICE UID', 'ACTION', 'DETAILS'], ...rows])
-        : 'No load balancer is an orphan.\n';
-    return { data: { orphans }, text };
   }
 
-  private async sweep(leader: LeaderContext): Promise<void> {
-    const { clock, log, random } = this.kernel;
-    const { resyncPeriodMs, minBackoffMs: initialMs, maxBackoffMs: maxMs } = this.settings;
+  /** Each deletion gets a look of its own, because a Service may claim the next orphan meanwhile. */
+  private async reconcile(key: string, leader: LeaderContext, freeSlot: () => void): Promise<Result> {
+    const { clock } = this.kernel;
     const startedAt = clock.now();
-    try {
-      const found = await this.survey(leader);
-      this.report(found);
-      this.deleteAt = graceEnds(this.deleteAt, found, this.policy, clock.now());
-      this.failures = 0;
-      // Only a look that began after the grace period counts as the second one.
-      const due = found.orphans.find(
-        (entry) => (this.deleteAt.get(identityOf(entry)) ?? Infinity) <= startedAt,
-      );
-      this.followsDeletion = due !== undefined;
-      // Each deletion gets a look of its own, because a Service may claim the next orphan meanwhile.
-      if (due) await this.delete(leader, due);
-      this.nextLookAt = [...this.deleteAt.values()].reduce(
-        (first, at) => Math.min(first, at),
-        clock.now() + (resyncPeriodMs || Infinity),
-      );
-    } catch (error) {
-      const verdict = error instanceof CallError ? error.verdict : undefined;
-      const waitMs =
-        verdict?.outcome === 'pending'
-          ? verdict.afterMs
-          : backoffMs({ initialMs, maxMs }, ++this.failures, random);
-      this.nextLookAt = clock.now() + waitMs;
-      const details = verdict?.outcome === 'failed' && verdict.details;
-      if (!leader.stopping.aborted)
-        log.warn(
-          { error: describeError(error), ...details, retryInMs: waitMs },
-          'Could not sweep for orphaned load balancers',
-        );
-    }
+    const found = await this.look(leader);
+    if ('outcome' in found) return this.failed(leader, 'Could not sweep for orphaned load balancers', found);
+    this.report(leader, found, plan(found, this.policy, this.rows, clock.now()), key === SWEEP);
+    const row = this.rows.get(key);
+    if (!row || (row.deleteAt ?? Infinity) > startedAt || leader.stopping.aborted) return DONE;
+
+    const { id, serviceUID } = row;
+    const log = this.kernel.log.child({ id: publishable(id) });
+    const onDeadline = (error: string): void => {
+      log.warn({ error }, 'The deletion of an orphaned load balancer hangs');
+      freeSlot();
+    };
+    const remove = async (signal: AbortSignal): Promise<void> =>
+      this.inventory.ensureDeleted?.({ ...leader.context(signal), loadBalancer: { id, serviceUID } });
+    const verdict = await leader.calls('inventory').run('delete_orphan', remove, { log, onDeadline });
+    if (verdict.outcome !== 'done')
+      return this.failed(leader, 'Could not delete an orphaned load balancer', verdict, log);
+    log.warn('Deleted an orphaned load balancer');
+    this.metrics.deleted.inc();
+    this.rows.delete(key);
+    return DONE;
   }
 
-  private survey(leader: LeaderContext): Promise<Survey> {
+  private async look(leader: LeaderContext): Promise<Look | Failure> {
     const ignore = (): void => undefined;
-    return survey({
-      listInventory: () => this.listInventory(leader),
+    let failure: Failure | undefined;
+    const listInventory = async (): Promise<Listed[]> => {
+      let listed: Listed[] = [];
+      const verdict = await leader.calls('inventory').read('list_load_balancers', async (signal) => {
+        const result = listSchema.safeParse(await this.inventory.list(leader.context(signal)));
+        if (!result.success)
+          throw new Error(`the inventory returned a bad list: ${describeIssues(result.error)}`);
+        listed = result.data;
+      });
+      if (verdict.outcome === 'done') return listed;
+      failure = verdict;
+      throw new Error(verdict.message);
+    };
+    return look({
+      listInventory,
       eachService: (put) =>
-        this.kernel.list<StoredService>(
+        this.kernel.list(
           { resource: SERVICES, cache: { put, remove: ignore, retainOnly: ignore } },
           leader.stopping,
         ),
-      trackedUids: () => this.services?.trackedUids() ?? [],
-      lockKeysOf: (service) => this.services?.lockKeysOf(service) ?? [],
-    });
+      ownerUids: () => this.owners.all().filter((uid) => uid !== undefined),
+      lockKeysOf: (service) => this.provider?.lockKeysOf(service) ?? [],
+    }).catch((error: unknown) => failure ?? verdictOn(error));
   }
 
-  private async listInventory(leader: LeaderContext): Promise<Listed[]> {
-    let listed: Listed[] = [];
-    const verdict = await leader.calls('inventory').read('list_load_balancers', async (signal) => {
-      const result = listSchema.safeParse(await this.inventory.list(leader.context(signal)));
-      if (!result.success)
-        throw new Error(`the inventory returned a bad list: ${describeIssues(result.error)}`);
-      listed = result.data;
-    });
-    if (verdict.outcome !== 'done') throw new CallError(verdict);
-    return listed;
+  private failed(leader: LeaderContext, text: string, verdict: Failure, log = this.kernel.log): Result {
+    const isPending = verdict.outcome === 'pending';
+    if (!leader.stopping.aborted)
+      log.warn({ error: verdict.message, ...(!isPending && verdict.details) }, text);
+    return { kind: 'failed', retryAfterMs: isPending ? verdict.afterMs : undefined };
   }
 
-  private report(found: Survey): void {
+  /** A sweep tells of all. The look before a deletion tells only of what is new. */
+  private report({ reporter }: LeaderContext, found: Look, rows: readonly Row[], isSweep: boolean): void {
     const { log } = this.kernel;
-    const { orphans, adopted } = found;
-    const fieldsOf = ({ id, serviceUID }: Listed): object => ({
-      id: publishable(id),
-      serviceUID: publishable(serviceUID),
-    });
-    const news = orphans.filter((entry) => !this.followsDeletion || !this.found.has(identityOf(entry)));
-    for (const entry of news.slice(0, MAX_LOGGED))
-      log.warn(fieldsOf(entry), 'Found an orphan: a load balancer whose Service no longer exists');
+    const news = rows.filter((row) => isSweep || !this.rows.has(identityOf(row)));
+    for (const { id, serviceUID, action, reason } of news.slice(0, MAX_LOGGED)) {
+      const fields = { id: publishable(id), serviceUID: publishable(serviceUID) };
+      if (action === 'keep') log.info(fields, `Keeping a load balancer, because ${reason}`);
+      else log.warn(fields, `Found an orphaned load balancer: ${reason}`);
+    }
     if (news.length > MAX_LOGGED)
       log.warn({ count: news.length - MAX_LOGGED }, 'Found more orphans; --dry-run lists them all');
-    for (const entry of adopted.slice(0, MAX_LOGGED))
-      log.info(
-        { ...fieldsOf(entry), service: entry.by },
-        'Keeping a load balancer whose first Service is gone, because another names it',
-      );
-    const refusal = orphans.length > 0 ? refusalOf(found, this.policy) : undefined;
-    if (refusal) log.error(`Refusing to delete orphaned load balancers: ${refusal}`);
-    this.found = new Set(orphans.map(identityOf));
+    this.rows = new Map(rows.map((row) => [identityOf(row), row]));
+    reporter.releaseAllBut(new Set(rows.map(({ id }) => id)));
+    for (const { id, hold } of rows) reporter.hold(id, hold);
+    const refusal = rows.some(({ hold }) => hold) ? refusalOf(found, this.policy) : undefined;
+    if (refusal) log.error(`Refusing to delete orphaned load balancers: ${refusal.message}`);
     this.isRefusing = refusal !== undefined;
-  }
-
-  private async delete(leader: LeaderContext, loadBalancer: Listed): Promise<void> {
-    const { log, clock } = this.kernel;
-    const [id, identity] = [publishable(loadBalancer.id), identityOf(loadBalancer)];
-    if (leader.stopping.aborted) return;
-    const verdict = await leader.calls('inventory').run('delete_orphan', async (signal) => {
-      await this.inventory.ensureDeleted?.({ ...leader.context(signal), loadBalancer: { ...loadBalancer } });
-    });
-    if (verdict.outcome !== 'done') {
-      const retryInMs = verdict.outcome === 'pending' ? verdict.afterMs : this.settings.maxBackoffMs;
-      // Its turn is put off, so that it does not stop the others.
-      this.deleteAt.set(identity, clock.now() + retryInMs);
-      return log.warn(
-        { id, error: verdict.message, retryInMs },
-        'Could not delete an orphaned load balancer',
-      );
-    }
-    log.warn({ id }, 'Deleted an orphaned load balancer');
-    this.metrics.deleted.inc();
-    this.found.delete(identity);
-    this.deleteAt.delete(identity);
   }
 }

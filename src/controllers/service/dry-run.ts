@@ -1,32 +1,23 @@
 import { z } from 'zod';
 import type { LoadBalancerRequest } from '../../contract/contract.js';
+import type { DryRunSection } from '../../kernel/preview.js';
 import { publishable } from '../../util/error-text.js';
-import { type Facts, needsCleanup } from './cache/facts.js';
+import { formatTable } from '../../util/table.js';
 import { hasFinalizer } from './cache/ownership.js';
 import { ingressOf, type StoredService, toEndpointSlice, toService } from './cache/stored.js';
+import { emptyListHold, LEAVING_NODES } from './holds.js';
 import type { Parts } from './parts.js';
 import { readyCondition } from './status/conditions.js';
 import { requireFeatures } from './sync/features.js';
-import type { Tracked } from './tracked.js';
+import { type Facts, needsCleanup, type Tracked } from './tracked.js';
 
-export interface ServicePlan {
-  readonly namespace: string;
-  readonly name: string;
+interface ServicePlan {
   /** `ensure` is for a provider that cannot tell what it would change. */
-  readonly action: 'create' | 'change' | 'ensure' | 'none' | 'delete' | 'skip' | 'wait' | 'invalid' | 'error';
+  readonly action:
+    'create' | 'change' | 'ensure' | 'none' | 'delete' | 'hold' | (typeof ACTIONS)[keyof typeof ACTIONS];
   readonly reason: string;
   readonly changes: readonly string[];
 }
-
-export interface DryRunReport {
-  readonly services: readonly ServicePlan[];
-  readonly nodes: {
-    readonly included: readonly string[];
-    readonly leftOut: readonly { name: string; reason: string }[];
-  };
-}
-
-type Step = Pick<ServicePlan, 'action' | 'reason' | 'changes'>;
 
 const ACTIONS = { failed: 'error', invalid: 'invalid', elsewhere: 'skip', pending: 'wait' } as const;
 
@@ -41,7 +32,7 @@ function whyCleanUp({ intent }: Facts): string {
 const CANNOT_PLAN = 'the provider cannot say what it would change';
 
 /** `lines` is the provider's plan, if it can make one. */
-function judge(service: StoredService, lines: readonly string[] | undefined): Omit<Step, 'changes'> {
+function judge(service: StoredService, lines: readonly string[] | undefined): Omit<ServicePlan, 'changes'> {
   const condition = readyCondition(service);
   // A plan may check less than an ensure does, so it cannot clear a Service that an ensure refused.
   if (condition?.reason === 'Invalid' && !lines?.length)
@@ -55,7 +46,7 @@ function judge(service: StoredService, lines: readonly string[] | undefined): Om
 
 type DryRunParts = Pick<Parts, 'provider' | 'settings' | 'caches' | 'leader' | 'log'>;
 
-async function planService(tracked: Tracked, parts: DryRunParts): Promise<Step> {
+async function planService(tracked: Tracked, parts: DryRunParts): Promise<ServicePlan> {
   const { facts } = tracked;
   if (needsCleanup(facts))
     return {
@@ -63,7 +54,9 @@ async function planService(tracked: Tracked, parts: DryRunParts): Promise<Step> 
       reason: whyCleanUp(facts),
       changes: facts.wantedFinalizer ? ['then create a load balancer for that class'] : [],
     };
-  const { provider, settings, caches, leader, log } = parts;
+  const { provider, caches, leader, log } = parts;
+  const hold = emptyListHold(tracked, caches);
+  if (hold) return { action: 'hold', reason: hold.message, changes: [] };
   const { service, wantedFinalizer = '' } = facts;
   const changes = hasFinalizer(service, wantedFinalizer) ? [] : [`add the finalizer ${wantedFinalizer}`];
   const warn = (reason: string, message: string): void =>
@@ -71,11 +64,10 @@ async function planService(tracked: Tracked, parts: DryRunParts): Promise<Step> 
   let lines: readonly string[] | undefined;
   const ask = async (signal: AbortSignal): Promise<void> => {
     requireFeatures(provider, toService(service));
-    const { nodes, slices } = caches.backends.select(service);
+    const { nodes, slices, keepsLeaving } = caches.backends.select(service);
+    if (keepsLeaving && !slices) changes.push(`hold: ${LEAVING_NODES.message}`);
     const request: LoadBalancerRequest = {
-      clusterName: settings.clusterName,
-      signal,
-      log: log.child({ service: tracked.key }),
+      ...leader.context(signal, log.child({ service: tracked.key })),
       service: toService(service),
       events: { normal: () => undefined, warning: warn },
       nodes,
@@ -97,10 +89,10 @@ async function planService(tracked: Tracked, parts: DryRunParts): Promise<Step> 
 }
 
 /** What the controller would do if it started now. */
-export async function dryRun(parts: DryRunParts): Promise<DryRunReport> {
+export async function dryRun(parts: DryRunParts): Promise<DryRunSection> {
   const { caches, settings } = parts;
   const waiting = caches.services.all();
-  const services: ServicePlan[] = [];
+  const services: (ServicePlan & { namespace: string; name: string })[] = [];
   const worker = async (): Promise<void> => {
     for (let tracked = waiting.pop(); tracked; tracked = waiting.pop()) {
       const { namespace, name } = tracked.facts.service.metadata;
@@ -112,11 +104,21 @@ export async function dryRun(parts: DryRunParts): Promise<DryRunReport> {
     (first, second) =>
       first.namespace.localeCompare(second.namespace) || first.name.localeCompare(second.name),
   );
-  return {
-    services,
-    nodes: {
-      included: caches.nodes.snapshot().nodes.map(({ name }) => name),
-      leftOut: [...caches.nodes.leftOut()].sort().map(([name, { reason }]) => ({ name, reason })),
-    },
-  };
+  const snapshot = caches.nodes.snapshot();
+  const included = snapshot.all.nodes.map(({ name }) => name);
+  const leftOut = [...snapshot.leftOut].map(([name, { reason }]) => ({ name, reason }));
+  const rows = services.flatMap(({ namespace, name, action, reason, changes }) => [
+    [`${namespace}/${name}`, action, reason],
+    ...changes.map((change) => ['', '', `- ${change}`]),
+  ]);
+  const nodeRows = leftOut.map(({ name, reason }) => [name, reason]);
+  const text = [
+    rows.length > 0
+      ? formatTable([['SERVICE', 'ACTION', 'DETAILS'], ...rows])
+      : 'No Service needs this controller.\n',
+    `Nodes: ${included.length} in use, ${leftOut.length} left out.\n`,
+    ...(leftOut.length > 0 ? [formatTable([['LEFT OUT', 'WHY'], ...nodeRows])] : []),
+  ].join('\n');
+  const isIncomplete = services.some(({ action }) => action === 'error');
+  return { data: { services, nodes: { included, leftOut } }, text, isIncomplete };
 }

@@ -3,8 +3,20 @@ import { type Metrics, type Reading, SECONDS_BUCKETS } from '../../kernel/metric
 import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
 import type { Clock } from '../../util/clock.js';
 import type { Outcome } from '../../util/verdict.js';
-import { NODE_RULES } from './nodes/node-cache.js';
-import { NO_NODES, READY_REASONS, STALE_BACKENDS } from './status/conditions.js';
+import type { Caches } from './cache/caches.js';
+import { tally } from './nodes/node-summaries.js';
+import { NODE_RULES } from './nodes/node-snapshot.js';
+import {
+  conditionOf,
+  DEGRADED_CONDITION,
+  type DesiredStatus,
+  isUp,
+  NO_NODES,
+  READY_CONDITION,
+  READY_REASONS,
+  STALE_BACKENDS,
+} from './status/conditions.js';
+import { concernsUs, type Tracked } from './tracked.js';
 
 const GO_BUCKETS = exponentialBuckets(1, 2, 15);
 const ERROR_WINDOW_SECONDS = 300;
@@ -44,12 +56,10 @@ export class ServiceMetrics {
   readonly syncs: Counter;
   readonly nodeRoundSeconds: Histogram;
   readonly timeToAddress: Histogram;
-  readonly served: Reading;
-  readonly notReady: Reading;
-  readonly readiness: Reading;
-  readonly degraded: Reading;
-  readonly nodesInUse: Reading;
-  readonly nodesLeftOut: Reading;
+  private readonly gauges: Record<
+    'served' | 'notReady' | 'readiness' | 'degraded' | 'nodes' | 'leftOut',
+    Reading
+  >;
   private readonly nodeSyncs: Counter;
   private readonly nodeSyncErrors: Counter;
   private readonly nodeSyncSeconds: Histogram;
@@ -93,31 +103,54 @@ export class ServiceMetrics {
         this.set(errorRate.read());
       },
     );
-    this.served = metrics.reading('kube_ccm_services', 'Services that this replica serves.');
-    this.notReady = metrics.reading(
-      'kube_ccm_services_not_ready',
-      'Services whose LoadBalancerReady condition is False.',
-    );
-    const label = 'reason';
-    this.readiness = metrics.reading(
-      'kube_ccm_services_readiness',
-      'Services, by the reason of their LoadBalancerReady condition.',
-      { label },
-    );
-    this.readiness.declare(...READY_REASONS);
-    this.degraded = metrics.reading(
-      'kube_ccm_services_degraded',
-      'Services that have the LoadBalancerDegraded condition, by its reason.',
-      { label },
-    );
-    this.degraded.declare(STALE_BACKENDS, NO_NODES);
-    this.nodesInUse = metrics.reading('kube_ccm_load_balancer_nodes', 'Nodes that load balancers may use.');
-    this.nodesLeftOut = metrics.reading(
-      'kube_ccm_load_balancer_nodes_left_out',
-      'Nodes that they may not use, by the rule that leaves them out.',
-      { label: 'rule' },
-    );
-    this.nodesLeftOut.declare(...NODE_RULES);
+    const reading = (name: string, help: string, label?: string, values: readonly string[] = []): Reading => {
+      const made = metrics.reading(`kube_ccm_${name}`, help, { label });
+      made.declare(...values);
+      return made;
+    };
+    this.gauges = {
+      served: reading('services', 'Services that this replica serves.'),
+      notReady: reading('services_not_ready', 'Services whose LoadBalancerReady condition is False.'),
+      readiness: reading(
+        'services_readiness',
+        'Services, by the reason of LoadBalancerReady.',
+        'reason',
+        READY_REASONS,
+      ),
+      degraded: reading('services_degraded', 'Services, by the reason of LoadBalancerDegraded.', 'reason', [
+        STALE_BACKENDS,
+        NO_NODES,
+      ]),
+      nodes: reading('load_balancer_nodes', 'Nodes that load balancers may use.'),
+      leftOut: reading(
+        'load_balancer_nodes_left_out',
+        'Nodes that they may not use, by rule.',
+        'rule',
+        NODE_RULES,
+      ),
+    };
+  }
+
+  /** Connects the gauges to the caches. A condition counts even if it could not be written. */
+  follow(
+    { services, nodes }: Caches,
+    desired: (tracked: Tracked) => DesiredStatus | undefined,
+    until: AbortSignal,
+  ): void {
+    const { gauges } = this;
+    const reasons = (field: 'readiness' | 'degradation', type: string): string[] =>
+      services.all().flatMap((tracked) => {
+        if (!concernsUs(tracked.facts)) return [];
+        const condition = desired(tracked)?.[field];
+        return (condition === undefined ? conditionOf(tracked.facts.service, type) : condition)?.reason ?? [];
+      });
+    const readiness = (): string[] => reasons('readiness', READY_CONDITION);
+    gauges.served.from(() => services.all().filter(({ facts }) => facts.wantedFinalizer).length, until);
+    gauges.notReady.from(() => readiness().filter((reason) => !isUp({ reason })).length, until);
+    gauges.readiness.from(() => tally(readiness()), until);
+    gauges.degraded.from(() => tally(reasons('degradation', DEGRADED_CONDITION)), until);
+    gauges.nodes.from(() => nodes.snapshot().all.nodes.length, until);
+    gauges.leftOut.from(() => tally([...nodes.snapshot().leftOut.values()].map(({ rule }) => rule)), until);
   }
 
   observeNodeSync(outcome: Outcome, ms: number): void {

@@ -6,9 +6,9 @@ import {
   RetryAfterError,
   type ServiceRequest,
 } from '../../../src/index.js';
-import { sleep } from '../../../src/util/clock.js';
+import { sleep, untilAborted } from '../../../src/util/clock.js';
 import { MAX_LATENCY_MS, never } from '../unreliable-api.js';
-import { CALL_TIMEOUT_MS, type World } from './world.js';
+import { type BlindableApi, CALL_TIMEOUT_MS, type World } from './world.js';
 
 const RETRY_AFTER_MS = 7000;
 
@@ -27,18 +27,35 @@ export class CheckingProvider implements CloudProvider {
   private readonly waits = new Map<string, { until: number; shown: string; edits: number }>();
 
   private throttledUntil = 0;
-  readonly updatesDuringFailure: boolean;
+  private lastListed: { id: string; serviceUID: string }[] = [];
+  readonly updatesDuringFailure: boolean | undefined;
+  readonly updateLoadBalancer: CloudProvider['updateLoadBalancer'];
   readonly serviceFeatures = ['udp'] as const;
 
-  constructor(private readonly world: World) {
-    this.updatesDuringFailure = world.traits.updatesDuringFailure;
+  constructor(
+    private readonly world: World,
+    private readonly api: BlindableApi,
+    private readonly stopped: AbortSignal,
+  ) {
+    const { hasUpdate, updatesDuringFailure } = world.traits;
+    this.updatesDuringFailure = updatesDuringFailure;
+    if (hasUpdate || updatesDuringFailure) this.updateLoadBalancer = (request) => this.update(request);
   }
 
   readonly inventory = {
-    list: async () => [...this.world.balancers].map(([serviceUID, { ip }]) => ({ id: ip, serviceUID })),
+    list: async () => {
+      const { random, weather, balancers } = this.world;
+      const fate = random.chance(weather.cloudFailures) ? random.pick(['blind', 'lagging', 'hung']) : 'fine';
+      if (fate === 'hung') await never();
+      if (fate === 'fine')
+        this.lastListed = [...balancers].map(([serviceUID, { ip }]) => ({ id: ip, serviceUID }));
+      return fate === 'blind' ? [] : this.lastListed;
+    },
     ensureDeleted: async ({ loadBalancer: { serviceUID: uid } }: any) => {
       const { world } = this;
       if (this.isCrashed) await never();
+      // It ignores its signal, and ends only with the process.
+      if (world.random.chance(world.weather.cloudFailures)) return untilAborted(this.stopped);
       world.check(
         !world.serviceByUid(uid) || world.revived.has(uid),
         'a balancer with a Service was taken for an orphan',
@@ -62,6 +79,7 @@ export class CheckingProvider implements CloudProvider {
     const { uid } = service.metadata;
     const { world } = this;
     this.ensured.delete(uid);
+    this.checkNotEmptied(request);
     return this.call('ensure', request, async () => {
       world.check(
         service.spec.sessionAffinity !== 'ClientIP',
@@ -83,10 +101,11 @@ export class CheckingProvider implements CloudProvider {
     }).then((status) => (this.ensured.add(uid), status));
   }
 
-  updateLoadBalancer(request: LoadBalancerRequest) {
+  private update(request: LoadBalancerRequest) {
     const { uid, name } = request.service.metadata;
+    this.checkNotEmptied(request);
     this.world.check(
-      this.isCrashed || this.updatesDuringFailure || this.ensured.has(uid),
+      this.isCrashed || this.updatesDuringFailure !== false || this.ensured.has(uid),
       `${name} was updated without a successful ensure`,
     );
     return this.call(
@@ -106,14 +125,32 @@ export class CheckingProvider implements CloudProvider {
       this.isCrashed || !isWanted || world.revived.has(uid),
       `the balancer of ${name} was deleted while wanted`,
     );
+    world.check(
+      this.isCrashed || !balancer || world.givenUp.has(uid),
+      `the balancer of ${name} was deleted, and nobody had asked for that`,
+    );
     this.ensured.delete(uid);
     return this.call('delete', request, async () => {
       world.balancers.delete(uid);
-      await request.annotate?.({ id: null });
+      await request.annotate({ id: null });
     });
   }
 
-  private async call<Result>(operation: string, { service }: ServiceRequest, act: () => Promise<Result>) {
+  private checkNotEmptied({ service: { metadata, status }, endpointSlices }: LoadBalancerRequest) {
+    const reasons = status?.conditions?.map(({ reason }) => reason) ?? [];
+    const isLive = status?.loadBalancer?.ingress && reasons.join() === 'Ready' && !endpointSlices;
+    const nodes = this.world.balancers.get(metadata.uid)?.nodes ?? [];
+    this.world.check(
+      this.isCrashed || !this.api.hasListedNoNodes || !isLive || nodes.length === 0,
+      `the balancer of ${metadata.name} was emptied for an empty list of Nodes`,
+    );
+  }
+
+  private async call<Result>(
+    operation: string,
+    { service, signal }: ServiceRequest,
+    act: () => Promise<Result>,
+  ) {
     if (this.isCrashed) await never();
     const { world } = this;
     const { clock, random, weather } = world;
@@ -125,8 +162,8 @@ export class CheckingProvider implements CloudProvider {
     // If the answer to a write is lost, nothing tells its stamp from a user's edit.
     const stamp = world.hadApiFailures ? annotations?.stamp : undefined;
     const shown = JSON.stringify([operation === 'delete', service.spec, { ...annotations, stamp }]);
-    // With updatesDuringFailure, updates and ensures each have their own wait.
-    const waiter = this.updatesDuringFailure ? `${uid} ${operation}` : uid;
+    // During a failure, updates and ensures each have their own wait.
+    const waiter = this.updatesDuringFailure !== false ? `${uid} ${operation}` : uid;
     const edits = world.edits.get(name) ?? 0;
     const wait = this.waits.get(waiter);
     const isEarly = wait && clock.now() < wait.until && wait.shown === shown && wait.edits === edits;
@@ -135,13 +172,14 @@ export class CheckingProvider implements CloudProvider {
     if (operation === 'ensure') this.waits.delete(`${uid} update`);
 
     const fate = random.chance(weather.cloudFailures)
-      ? random.pick(['before', 'after', 'wait', 'throttle', 'slow'])
+      ? random.pick(['before', 'after', 'wait', 'throttle', 'slow', 'hung'])
       : 'fine';
     for (const key of keys) this.busy.add(key);
     try {
       await sleep(clock, fate === 'slow' ? CALL_TIMEOUT_MS * 1.5 : random.next() * weather.cloudMs);
+      if (fate === 'hung') await untilAborted(signal);
       if (this.isCrashed) await never();
-      if (fate === 'before') throw new Error('the cloud refused');
+      if (fate === 'before' || fate === 'hung') throw new Error('the cloud refused');
       if (fate === 'wait') {
         this.waits.set(waiter, { until: clock.now() + RETRY_AFTER_MS, shown, edits });
         throw new RetryAfterError('rate limited', { afterMs: RETRY_AFTER_MS });
@@ -159,8 +197,9 @@ export class CheckingProvider implements CloudProvider {
   }
 }
 
-function backendsOf({ nodes, endpointSlices }: LoadBalancerRequest) {
+function backendsOf({ service, nodes, endpointSlices }: LoadBalancerRequest) {
   return {
+    shown: service,
     nodes: nodes.map(({ name, addresses }) => `${name}@${addresses[0]!.address}`),
     pods: endpointSlices?.flatMap(({ endpoints }) => endpoints.flatMap(({ addresses }) => addresses)),
   };

@@ -45,7 +45,10 @@ const annotate = (name: string, values: (string | undefined)[]) =>
 const label = (name: string, values: (string | undefined)[]) =>
   editNode(({ metadata }, choice) => (metadata.labels = { ...metadata.labels, [name]: values[choice] }));
 
-const toNodePort = editService(({ spec }) => (spec.type = 'NodePort'));
+const toNodePort = editService(({ spec, metadata }, _, world) => {
+  world.givenUp.add(metadata.uid);
+  spec.type = 'NodePort';
+});
 const otherControllerServes = editService(
   ({ spec, status }) =>
     spec.loadBalancerClass === OTHER_CLASS && (status.loadBalancer.ingress = THEIR_INGRESS),
@@ -53,17 +56,28 @@ const otherControllerServes = editService(
 );
 const toLoadBalancer = editService(
   ({ spec }, choice) =>
-    spec.type === 'NodePort' &&
+    spec.type !== 'LoadBalancer' &&
     Object.assign(spec, { type: 'LoadBalancer', loadBalancerClass: CLASSES[choice] }),
 );
 const strip = editService(({ metadata }, choice, world) => {
-  world.strip(metadata.uid);
+  world.tamper(metadata.uid);
   metadata.finalizers = [];
   // kubectl replace takes the annotations too.
   if (choice === 0) metadata.annotations = {};
 });
-const remove: Act = (world, target) =>
-  serviceAt(world, target) && world.cluster.delete(SERVICES, placeOf(target));
+/** As kubectl replace does it, in one write. */
+const replaceByClusterIP = editService(({ metadata, spec }, _, world) => {
+  world.tamper(metadata.uid);
+  world.givenUp.add(metadata.uid);
+  Object.assign(metadata, { finalizers: [], annotations: {} });
+  spec.type = 'ClusterIP';
+});
+const remove: Act = (world, target) => {
+  const service = serviceAt(world, target);
+  if (!service) return;
+  world.givenUp.add(service.metadata.uid);
+  world.cluster.delete(SERVICES, placeOf(target));
+};
 const create: Act = (world, target, choice) =>
   serviceAt(world, target) ??
   world.cluster.create(
@@ -80,6 +94,7 @@ const ACTS: Record<string, [weight: number, act: Act]> = {
   delete: [2, remove],
   replaceByForce: [1, inTurn(remove, strip, create, otherControllerServes)],
   strip: [1, strip],
+  replaceWhileDown: [1, inTurn((world) => world.crash(), replaceByClusterIP)],
   toNodePort: [2, toNodePort],
   toLoadBalancer: [2, inTurn(toLoadBalancer, otherControllerServes)],
   changeClass: [1, inTurn(toNodePort, toLoadBalancer, otherControllerServes)],
@@ -140,7 +155,8 @@ const ACTS: Record<string, [weight: number, act: Act]> = {
   crash: [2, (world) => world.crash()],
   handOver: [2, (world) => world.handOver()],
   backUp: [2, (world) => world.backUp()],
-  restore: [1, (world) => world.restore()],
+  restore: [2, (world) => world.restore()],
+  hideNodes: [1, (world, _, choice) => world.hideNodes(choice > 0)],
 };
 
 export const traits = fc.record({
@@ -148,7 +164,8 @@ export const traits = fc.record({
   hasWebhook: fc.boolean(),
   hasInventory: fc.boolean(),
   hasLockKeys: fc.boolean(),
-  updatesDuringFailure: fc.boolean(),
+  hasUpdate: fc.boolean(),
+  updatesDuringFailure: fc.constantFrom(undefined, true, false),
 });
 
 export const weathers = fc.record({

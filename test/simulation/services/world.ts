@@ -1,11 +1,16 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { assembleManager } from '../../../src/controllers/assemble.js';
 import { parseSettings } from '../../../src/controllers/settings.js';
-import { SERVICES } from '../../../src/kube/api.js';
+import {
+  type ApiRequest,
+  NODES,
+  SERVICES,
+  type WatchEvent,
+  type WatchRequest,
+} from '../../../src/kube/api.js';
 import { LEASES } from '../../../src/kube/lease/record.js';
 import { parseLeaseSettings } from '../../../src/kube/lease/settings.js';
 import { MemoryCluster } from '../../../src/testing/cluster/memory-cluster.js';
-import { silentLog } from '../../../src/testing/silent-log.js';
 import { VirtualClock } from '../../../src/testing/virtual-clock.js';
 import { Random } from '../../support/random.js';
 import { CheckingProvider } from './cloud.js';
@@ -43,7 +48,8 @@ export interface Traits {
   hasWebhook: boolean;
   hasInventory: boolean;
   hasLockKeys: boolean;
-  updatesDuringFailure: boolean;
+  hasUpdate: boolean;
+  updatesDuringFailure: boolean | undefined;
 }
 
 interface Balancer {
@@ -52,6 +58,29 @@ interface Balancer {
   port: number;
   nodes: string[];
   pods: string[] | undefined;
+  /** The Service of the call that set the backends. */
+  shown: any;
+}
+
+/** While the world says so, it shows no Node. */
+export class BlindableApi extends UnreliableApi {
+  hasListedNoNodes = false;
+
+  constructor(private readonly owner: World) {
+    super(owner);
+  }
+
+  override async request(request: ApiRequest) {
+    const answer: any = await super.request(request);
+    if (request.resource !== NODES || request.query?.limit === '1') return answer;
+    this.hasListedNoNodes = this.owner.areNodesHidden;
+    return this.hasListedNoNodes ? { ...answer, items: [] } : answer;
+  }
+
+  override watch(request: WatchRequest, onEvent: (event: WatchEvent) => void) {
+    const isDeaf = () => request.resource === NODES && this.hasListedNoNodes;
+    return super.watch(request, (event) => isDeaf() || onEvent(event));
+  }
 }
 
 interface Process {
@@ -72,8 +101,11 @@ export class World {
   readonly tampered = new Set<string>();
   /** Those of them that no leader saw through. Only an inventory can know of their balancers. */
   readonly mayLeak = new Set<string>();
-  /** UIDs that a restore brought back with our conditions, and that were stripped before the leader saw them. */
-  readonly mayKeepConditions = new Set<string>();
+  /** UIDs for which a user has ever asked that the balancer go. */
+  readonly givenUp = new Set<string>();
+  /** What the managers have logged, from the level info up. */
+  logged = '';
+  areNodesHidden = false;
   /** UIDs whose balancer a restore made wanted again, after its deletion may have been decided. */
   readonly revived = new Set<string>();
   readonly edits = new Map<string, number>();
@@ -87,6 +119,7 @@ export class World {
   outageEndsAt = 0;
   /** The leader, or the process that is next in line for it. */
   process: Process;
+  private ticks = 0;
   private standby: Process | undefined;
   private draining: Process[] = [];
   private undo = this.cluster.backUp();
@@ -125,13 +158,6 @@ export class World {
     if (!this.process.provider.context) this.mayLeak.add(uid);
   }
 
-  strip(uid: string) {
-    this.tamper(uid);
-    const isKnown = this.process.provider.context?.services().some(({ metadata }) => metadata.uid === uid);
-    const hasConditions = this.serviceByUid(uid)?.status.conditions !== undefined;
-    if (this.restores > 0 && hasConditions && !isKnown) this.mayKeepConditions.add(uid);
-  }
-
   crash() {
     for (const { api, provider, stop } of [...this.draining.splice(0), this.process]) {
       api.crash();
@@ -151,6 +177,14 @@ export class World {
 
   backUp() {
     this.undo = this.cluster.backUp();
+  }
+
+  /** Each manager lists the Nodes again. */
+  hideNodes(areHidden: boolean) {
+    this.areNodesHidden = areHidden;
+    this.cluster.create(LEASES, { metadata: { namespace: 'default', name: `tick-${++this.ticks}` } });
+    this.cluster.compact();
+    for (const process of [...this.draining, this.process, this.standby]) process?.api.breakWatches();
   }
 
   restore() {
@@ -196,11 +230,11 @@ export class World {
   }
 
   private start(): Process {
-    const [api, provider, stop] = [
-      new UnreliableApi(this),
-      new CheckingProvider(this),
-      new AbortController(),
-    ];
+    const api = new BlindableApi(this);
+    const stop = new AbortController();
+    const provider = new CheckingProvider(this, api, stop.signal);
+    const write = (...parts: unknown[]) => void (api.isCrashed || (this.logged += JSON.stringify(parts)));
+    const log = { debug() {}, info: write, warn: write, error: write, child: () => log };
     assembleManager({
       api,
       cloud: {
@@ -209,7 +243,7 @@ export class World {
       },
       settings: SETTINGS,
       lease: LEASE,
-      log: silentLog,
+      log,
       clock: this.clock,
       random: () => this.random.next(),
     })

@@ -110,6 +110,7 @@ export function lifecycleScenarios(newRig: NewRig) {
     expect(warnings).toMatchObject([
       { type: 'Warning', count: 3, message: 'Error syncing load balancer: try later' },
     ]);
+    expect((await rig.events()).find(({ reason }) => reason === 'EnsuringLoadBalancer').count).toBe(1);
   });
 
   it('shows a retry-after as provisioning, with no Warning', async () => {

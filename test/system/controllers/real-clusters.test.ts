@@ -217,6 +217,7 @@ describe.skipIf(await lacksControlPlane())('what real clusters do', () => {
     await (await start(elected)).logs('Became the leader');
     await (await start(elected)).logs('Standing by');
     await serve('lost');
+    const lost = await cluster.find(`${SERVICES}/lost`);
     for (let index = 0; index < 200; index++)
       await cluster.patch(`${SERVICES}/lost`, { metadata: { labels: { index: `${index}` } } });
     await whileDown(() => {
@@ -227,7 +228,7 @@ describe.skipIf(await lacksControlPlane())('what real clusters do', () => {
     await cluster.create(SERVICES, service('classed', { loadBalancerClass: 'example.com/a' }));
     for (const name of ['new', 'classed']) await addressOf(name, 30_000);
     await lone.logs('went back in time');
-    await waitFor(() => lone.provider.balancers.size === 1);
-    expect([...lone.provider.balancers.values()]).toMatchObject([{ name: 'new' }]);
+    await lone.logs(lost.metadata.uid);
+    expect([...lone.provider.balancers.values()]).toMatchObject([{ name: 'lost' }, { name: 'new' }]);
   });
 });

@@ -107,6 +107,23 @@ it('deletes a few among many, although one of them cannot be deleted', async () 
   expect(leader.log.lines).toContainEqual(expect.objectContaining({ id: 'lb-0', error: 'protected' }));
 });
 
+it('goes on sweeping and deleting while one deletion hangs for good', async () => {
+  const { start, pass, deleted, inventory, strays } = setUp({ orphans: 2, served: 5 });
+  const { ensureDeleted } = inventory;
+  let hanging = 0;
+  inventory.ensureDeleted = (request) =>
+    request.loadBalancer.id === 'lb-0' ? new Promise(() => hanging++) : ensureDeleted(request);
+  const leader = start();
+  await pass(2 * HOUR);
+  strays.push({ id: 'later', serviceUID: randomUUID() });
+  await pass(2 * HOUR);
+  expect([deleted, hanging]).toEqual([['lb-1', 'later'], 1]);
+  expect(leader.log.lines).toContainEqual(
+    expect.objectContaining({ id: 'lb-0', msg: expect.stringContaining('hangs') }),
+  );
+  expect(await leader.metric('kube_ccm_orphaned_load_balancers')).toBe(1);
+});
+
 it('spares an orphan that a Service claims while another is being deleted, and closes the provider last', async () => {
   const { start, pass, deleted, inventory, clock, add, provider } = setUp({ orphans: 3, served: 5 });
   const { ensureDeleted } = inventory;

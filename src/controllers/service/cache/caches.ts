@@ -4,7 +4,7 @@ import { SMALL_NODES } from '../../../kube/node-protobuf.js';
 import type { Kernel } from '../../../kernel/controller.js';
 import type { CloudProvider } from '../../../contract/contract.js';
 import { Backends } from '../nodes/backends.js';
-import { NodeCache } from '../nodes/node-cache.js';
+import { NodeCache, type NodeChange } from '../nodes/node-cache.js';
 import { NodeSummaries } from '../nodes/node-summaries.js';
 import type { Settings } from '../../settings.js';
 import { Ownership } from './ownership.js';
@@ -13,7 +13,7 @@ import { SERVICE_NAME_LABEL, SliceCache } from './slice-cache.js';
 
 export interface CacheListener {
   serviceChanged(key: string): void;
-  nodesChanged(): void;
+  nodesChanged(change: NodeChange): void;
 }
 
 /** The controller's picture of the cluster, and the watches that keep it. */
@@ -31,17 +31,19 @@ export class Caches {
     nodesChanged: () => undefined,
   };
 
+  /** Something about this Service has changed. */
+  readonly touch = (key: string): void => this.listener.serviceChanged(key);
+
   constructor(provider: CloudProvider, settings: Settings, kernel: Kernel) {
-    const serviceChanged = (key: string): void => this.listener.serviceChanged(key);
-    const slices = new SliceCache(serviceChanged);
+    const slices = new SliceCache(this.touch);
     this.ownership = new Ownership(settings);
-    this.services = new ServiceCache(this.ownership, kernel.clock, serviceChanged);
+    this.services = new ServiceCache(this.ownership, kernel.clock, this.touch);
     this.nodes = new NodeCache({
       predicates: settings.nodePredicates,
       annotations: provider.nodeAnnotations,
       log: kernel.log,
-      onChange: ({ onlyLabels }) => {
-        if (!onlyLabels || provider.nodeFilter) this.listener.nodesChanged();
+      onChange: (change) => {
+        if (!change.isOnlyLabels || provider.nodeFilter) this.listener.nodesChanged(change);
       },
     });
     this.summaries = new NodeSummaries(this.nodes);

@@ -1,4 +1,6 @@
+import { z } from 'zod';
 import { isSameJson } from '../../../util/same-json.js';
+import { describeIssues } from '../../../util/validation.js';
 import { CLAIM_ANNOTATION } from './ownership.js';
 import type { StoredService } from './stored.js';
 
@@ -38,4 +40,17 @@ export function annotated(
 ): Record<string, string> {
   const entries = Object.entries({ ...annotations, ...patch }).filter(([, value]) => value !== null);
   return Object.fromEntries(entries) as Record<string, string>;
+}
+
+const patchSchema = z
+  .record(z.string(), z.string('expected a string, or null to remove the annotation').nullable())
+  // A key that starts with $ would be read as a directive of the patch.
+  .refine((patch) => !Object.keys(patch).some((key) => key.startsWith('$')), 'a name may not start with $')
+  .refine((patch) => !(CLAIM_ANNOTATION in patch), `${CLAIM_ANNOTATION} belongs to the controller`);
+
+/** Checks the argument of a provider's `annotate`. */
+export function checkAnnotationPatch(patch: unknown): Record<string, string | null> {
+  const result = patchSchema.safeParse(patch);
+  if (!result.success) throw new TypeError(`annotate: ${describeIssues(result.error)}`);
+  return result.data;
 }

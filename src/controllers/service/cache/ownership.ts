@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Settings } from '../../settings.js';
+import { conditionOf, DEGRADED_CONDITION, READY_CONDITION } from '../status/conditions.js';
 import type { StoredService } from './stored.js';
 
 /** The Go controller's finalizer, which other controllers put on their classes too. */
@@ -11,10 +12,15 @@ export const SHARED_FINALIZER = 'service.kubernetes.io/load-balancer-cleanup';
  */
 export const CLAIM_ANNOTATION = 'kube-ccm/claimed';
 
+/** Stands in for the finalizer of a Service that has lost it, and still has our conditions. */
+export const CONDITIONS_CLAIM = 'conditions';
+
+const CLASS_PREFIX = 'kube-ccm/';
+
 /** The hash keeps classes apart that the 63 characters of a finalizer's name cannot. */
 export function classFinalizer(className: string): string {
   const hash = createHash('sha256').update(className).digest('hex').slice(0, 8);
-  return `kube-ccm/${className.replace('/', '_').slice(0, 54)}-${hash}`;
+  return `${CLASS_PREFIX}${className.replace('/', '_').slice(0, 54)}-${hash}`;
 }
 
 export function hasFinalizer(service: StoredService, finalizer: string): boolean {
@@ -23,6 +29,22 @@ export function hasFinalizer(service: StoredService, finalizer: string): boolean
 
 export function hasClaimRecord(service: StoredService): boolean {
   return service.metadata.annotations?.[CLAIM_ANNOTATION] === service.metadata.uid;
+}
+
+/** Go's, or that of any manager's class. */
+export const hasCleanupFinalizer = ({ metadata: { finalizers = [] } }: StoredService): boolean =>
+  finalizers.some((name) => name === SHARED_FINALIZER || name.startsWith(CLASS_PREFIX));
+
+/**
+ * `kubectl replace` can change the type and strip the finalizer at once, but it leaves the conditions. On a
+ * LoadBalancer Service, or beside a finalizer, they may be another manager's.
+ */
+function hasOnlyConditionsLeft(service: StoredService): boolean {
+  return (
+    service.spec.type !== 'LoadBalancer' &&
+    [READY_CONDITION, DEGRADED_CONDITION].some((type) => conditionOf(service, type)) &&
+    !hasCleanupFinalizer(service)
+  );
 }
 
 /** Which Services are this controller's. */
@@ -41,10 +63,11 @@ export class Ownership {
 
   /** The finalizers under which we, or a Go controller before us, may have made a balancer for it. */
   claimsOn(service: StoredService, wasOfAnotherClass: boolean): string[] {
-    return [...this.finalizerByClass.values()].filter((finalizer) => {
+    const claims = [...this.finalizerByClass.values()].filter((finalizer) => {
       if (finalizer !== SHARED_FINALIZER) return hasFinalizer(service, finalizer);
       const isUnclassed = service.spec.loadBalancerClass === undefined && !wasOfAnotherClass;
       return hasClaimRecord(service) || (isUnclassed && hasFinalizer(service, finalizer));
     });
+    return claims.length === 0 && hasOnlyConditionsLeft(service) ? [CONDITIONS_CLAIM] : claims;
   }
 }

@@ -1,11 +1,19 @@
 import type { Cache } from '../../../kube/informer.js';
 import type { Clock } from '../../../util/clock.js';
 import { Progress } from '../sync/progress.js';
-import type { Tracked } from '../tracked.js';
-import { concernsUs, type Facts } from './facts.js';
+import { concernsUs, type Facts, needsCleanup, type Tracked } from '../tracked.js';
 import { intentOf, isSameIntent } from './intent.js';
-import { hasClaimRecord, hasFinalizer, type Ownership, SHARED_FINALIZER } from './ownership.js';
+import {
+  CONDITIONS_CLAIM,
+  hasClaimRecord,
+  hasFinalizer,
+  type Ownership,
+  SHARED_FINALIZER,
+} from './ownership.js';
 import { ingressOf, type StoredService, versionOf, withoutManagedFields } from './stored.js';
+
+/** Hears when a Service is lost, as in a restore of etcd, so that its load balancer stays; and when it is there. */
+type OrphanListener = (service: StoredService, isOrphaned: boolean) => void;
 
 interface Entry extends Tracked {
   facts: Facts;
@@ -26,6 +34,7 @@ export class ServiceCache implements Cache<StoredService> {
   /** UIDs, by key, whose shared finalizer another class's controller put there. */
   private readonly foreign = new Map<string, string>();
   private isLeading = false;
+  private onOrphan: OrphanListener = () => undefined;
 
   constructor(
     private readonly ownership: Ownership,
@@ -37,7 +46,8 @@ export class ServiceCache implements Cache<StoredService> {
    * A standby cannot tell the leader's clean-up from a stripped finalizer, so it goes by what is on the
    * object now. Only the leader remembers more.
    */
-  beginLeading(): void {
+  beginLeading(onOrphan: OrphanListener): void {
+    this.onOrphan = onOrphan;
     this.isLeading = true;
   }
 
@@ -70,14 +80,18 @@ export class ServiceCache implements Cache<StoredService> {
     this.noteForeignFinalizer(key, service);
     const slot = this.slots.get(key);
     const known = slot?.namesakes.at(-1);
+    const isOurs =
+      this.ownership.finalizerFor(service) !== undefined || this.claimsOn(key, service).length > 0;
     if (slot && known?.facts.service.metadata.uid === service.metadata.uid) {
       slot.watched = versionOf(service);
       if (slot.written !== undefined && slot.watched < slot.written) return;
       slot.written = undefined;
+      // A restore has taken it back to before it asked for a load balancer.
+      if (!isOurs && slot.watched < versionOf(known.facts.service)) return this.markGone(key, 'missing');
       known.facts = this.factsOf(key, service, known.facts);
     } else {
-      if (known) this.remove(key);
-      if (!this.ownership.finalizerFor(service) && this.claimsOn(key, service).length === 0) return;
+      this.markGone(key, 'missing');
+      if (!isOurs) return;
       const earlier = this.slots.get(key)?.namesakes ?? [];
       // A restore of etcd can bring an earlier UID back. Its load balancer is then wanted again.
       const returned = earlier.find(({ facts }) => facts.service.metadata.uid === service.metadata.uid);
@@ -86,28 +100,18 @@ export class ServiceCache implements Cache<StoredService> {
       const namesakes = [...earlier.filter((other) => other !== returned), entry];
       this.slots.set(key, { namesakes, watched: versionOf(service), written: undefined });
     }
+    if (isOurs) this.onOrphan(service, false);
     this.onChange(key);
   }
 
   remove(key: string): void {
     this.foreign.delete(key);
-    const slot = this.slots.get(key);
-    const entry = slot?.namesakes.at(-1);
-    if (!slot || !entry || entry.facts.isGone) return;
-    const { facts } = entry;
-    slot.written = undefined;
-    entry.facts = {
-      ...facts,
-      isGone: true,
-      wantedFinalizer: undefined,
-      intent: { ...facts.intent, isDeleted: true },
-      claims: this.isLeading ? facts.claims : new Set(),
-    };
-    this.onChange(key);
+    this.markGone(key, 'deleted');
   }
 
   retainOnly(keys: ReadonlySet<string>): void {
-    for (const key of [...this.slots.keys(), ...this.foreign.keys()]) if (!keys.has(key)) this.remove(key);
+    for (const key of this.foreign.keys()) if (!keys.has(key)) this.foreign.delete(key);
+    for (const key of this.slots.keys()) if (!keys.has(key)) this.markGone(key, 'missing');
   }
 
   /** Takes the answer to a request of ours, which is usually ahead of the watch. */
@@ -144,6 +148,25 @@ export class ServiceCache implements Cache<StoredService> {
     this.slots.delete(key);
   }
 
+  /** If it is only missing from a list, and we never saw its end begin, nobody asked for its load balancer to go. */
+  private markGone(key: string, how: 'deleted' | 'missing'): void {
+    const slot = this.slots.get(key);
+    const entry = slot?.namesakes.at(-1);
+    if (!slot || !entry || entry.facts.isGone) return;
+    const { facts } = entry;
+    const isOrphaned = how === 'missing' && facts.claims.size > 0 && !needsCleanup(facts);
+    if (isOrphaned) this.onOrphan(facts.service, true);
+    slot.written = undefined;
+    entry.facts = {
+      ...facts,
+      isGone: true,
+      wantedFinalizer: undefined,
+      intent: { ...facts.intent, isDeleted: true },
+      claims: this.isLeading && !isOrphaned ? facts.claims : new Set(),
+    };
+    this.onChange(key);
+  }
+
   private factsOf(key: string, service: StoredService, old: Facts | undefined): Facts {
     const fresh = intentOf(service);
     // The same object, where it is equal, makes later comparisons free.
@@ -153,7 +176,9 @@ export class ServiceCache implements Cache<StoredService> {
     const isUndone =
       old !== undefined && (old.isGone || !intent.isDeleted || versionOf(service) < versionOf(old.service));
     const isFinished = old?.isFinished === true && !isUndone;
-    const remembered = this.isLeading && old ? old.claims : [];
+    const remembered = new Set(this.isLeading ? old?.claims : []);
+    // Conditions name no class, so the load balancer may be the very one that is wanted again.
+    if (wantedFinalizer !== undefined) remembered.delete(CONDITIONS_CLAIM);
     const awaitsAddress = wantedFinalizer !== undefined && ingressOf(service).length === 0;
     const awaitsSince = wantedFinalizer === old?.wantedFinalizer ? old?.awaitsAddressSince : this.clock.now();
     return {

@@ -1,74 +1,54 @@
+import { type Change, View } from '../../../kernel/view.js';
 import { hasStatus } from '../../../kube/api.js';
-import { type Cache, keyOf } from '../../../kube/informer.js';
+import { keyOf } from '../../../kube/informer.js';
 import { isSameJson } from '../../../util/same-json.js';
 import { type StoredSlice, withoutManagedFields } from './stored.js';
 
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 
-const targetsOf = ({ addressType, endpoints, ports }: StoredSlice): unknown => [
-  addressType,
-  endpoints,
-  ports,
+const serviceOf = ({ metadata: { namespace, labels } }: StoredSlice): string =>
+  keyOf({ namespace, name: labels?.[SERVICE_NAME_LABEL] ?? '' });
+
+const targetsOf = (slice: StoredSlice): unknown => [
+  serviceOf(slice),
+  slice.addressType,
+  slice.endpoints,
+  slice.ports,
 ];
 
-interface Group {
-  readonly slices: Map<string, StoredSlice>;
-  /** Built when it is asked for, so that a change costs the same however many slices the Service has. */
-  sorted: readonly StoredSlice[] | undefined;
-  version: number;
-}
+const NONE: readonly StoredSlice[] = [];
 
 /** EndpointSlices by Service. */
-export class SliceCache implements Cache<StoredSlice> {
-  private readonly groups = new Map<string, Group>();
-  private readonly serviceKeys = new Map<string, string>();
-  private changes = 0;
+export class SliceCache extends View<StoredSlice, StoredSlice> {
   isFilled = false;
+  private readonly groups = new Map<string, Map<string, StoredSlice>>();
+  /** Built when it is asked for, so that a change costs the same however many slices the Service has. */
+  private readonly sorted = new Map<string, readonly StoredSlice[]>();
 
-  constructor(private readonly onChange: (serviceKey: string) => void) {}
+  constructor(private readonly onChange: (serviceKey: string) => void) {
+    super((slice, old) =>
+      old && isSameJson(targetsOf(old), targetsOf(slice)) ? old : withoutManagedFields(slice),
+    );
+    this.follow((change) => this.regroup(change));
+  }
 
-  /** Sorted by name. */
+  /** Sorted by name. The same array means the same targets. */
   of(serviceKey: string): readonly StoredSlice[] {
     const group = this.groups.get(serviceKey);
-    if (!group) return [];
-    group.sorted ??= [...group.slices.values()].sort((first, second) =>
-      first.metadata.name < second.metadata.name ? -1 : 1,
-    );
-    return group.sorted;
+    if (!group) return NONE;
+    const slices =
+      this.sorted.get(serviceKey) ?? [...group.keys()].sort().flatMap((key) => group.get(key) ?? []);
+    this.sorted.set(serviceKey, slices);
+    return slices;
   }
 
-  /** Differs whenever the Service's targets do. */
-  versionOf(serviceKey: string): number {
-    return this.groups.get(serviceKey)?.version ?? 0;
+  /** Does not sort, because it is asked after each change. */
+  isCurrent(serviceKey: string, slices: readonly StoredSlice[]): boolean {
+    return slices === (this.groups.has(serviceKey) ? this.sorted.get(serviceKey) : NONE);
   }
 
-  put(key: string, stored: StoredSlice): void {
-    const { namespace, labels } = stored.metadata;
-    const name = labels?.[SERVICE_NAME_LABEL];
-    if (name === undefined) return this.remove(key);
-    const serviceKey = keyOf({ namespace, name });
-    if (this.serviceKeys.get(key) !== serviceKey) this.remove(key);
-    const group: Group = this.groups.get(serviceKey) ?? { slices: new Map(), sorted: undefined, version: 0 };
-    const old = group.slices.get(key);
-    if (old && isSameJson(targetsOf(old), targetsOf(stored))) return;
-    group.slices.set(key, withoutManagedFields(stored));
-    this.groups.set(serviceKey, group);
-    this.serviceKeys.set(key, serviceKey);
-    this.changed(serviceKey, group);
-  }
-
-  remove(key: string): void {
-    const serviceKey = this.serviceKeys.get(key) ?? '';
-    const group = this.groups.get(serviceKey);
-    if (!group) return;
-    this.serviceKeys.delete(key);
-    group.slices.delete(key);
-    if (group.slices.size === 0) this.groups.delete(serviceKey);
-    this.changed(serviceKey, group);
-  }
-
-  retainOnly(keys: ReadonlySet<string>): void {
-    for (const key of this.serviceKeys.keys()) if (!keys.has(key)) this.remove(key);
+  override retainOnly(keys: ReadonlySet<string>): void {
+    super.retainOnly(keys);
     this.isFilled = true;
   }
 
@@ -77,9 +57,16 @@ export class SliceCache implements Cache<StoredSlice> {
     return hasStatus(error, 403);
   }
 
-  private changed(serviceKey: string, group: Group): void {
-    group.sorted = undefined;
-    group.version = ++this.changes;
-    this.onChange(serviceKey);
+  private regroup({ key, old, entry }: Change<StoredSlice>): void {
+    if (old === entry) return;
+    const [from, to] = [old && serviceOf(old), entry && serviceOf(entry)];
+    if (from) this.groups.get(from)?.delete(key);
+    if (entry && to)
+      this.groups.set(to, (this.groups.get(to) ?? new Map<string, StoredSlice>()).set(key, entry));
+    for (const serviceKey of new Set([from, to].filter((name) => name !== undefined))) {
+      if (this.groups.get(serviceKey)?.size === 0) this.groups.delete(serviceKey);
+      this.sorted.delete(serviceKey);
+      this.onChange(serviceKey);
+    }
   }
 }

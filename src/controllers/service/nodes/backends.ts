@@ -3,24 +3,18 @@ import type { CloudProvider } from '../../../contract/contract.js';
 import type { SliceCache } from '../cache/slice-cache.js';
 import { type StoredService, type StoredSlice, toService } from '../cache/stored.js';
 import type { NodeCache } from './node-cache.js';
-import { isSameBackend, type NodeFilter, type SentNodes } from './node-snapshot.js';
+import { areSameBackends, type NodeChoice, type NodeFilter } from './node-snapshot.js';
 
 /** The backends that one call was given. */
-export interface Selection extends SentNodes {
+export interface Selection extends NodeChoice {
+  readonly filter: NodeFilter | undefined;
+  /** The version up to which the nodes are known to need no sync. */
+  readonly checkedVersion: number;
   readonly slices: readonly StoredSlice[] | undefined;
-  readonly sliceVersion: number | undefined;
 }
 
-export function isSameSelection(first: Selection, second: Selection): boolean {
-  if (first.sliceVersion !== second.sliceVersion || first.nodes.length !== second.nodes.length) return false;
-  return (
-    first.nodes === second.nodes ||
-    first.nodes.every((node, index) => {
-      const other = second.nodes[index];
-      return other?.name === node.name && isSameBackend(node, other);
-    })
-  );
-}
+export const isSameSelection = (first: Selection, second: Selection): boolean =>
+  first.slices === second.slices && areSameBackends(first.nodes, second.nodes);
 
 /** Chooses each Service's nodes and EndpointSlices, and tells when a choice is out of date. */
 export class Backends {
@@ -55,6 +49,14 @@ export class Backends {
     }
   }
 
+  usesNodes(service: StoredService): boolean {
+    try {
+      return this.provider.wantsEndpointSlices?.(toService(service)) !== true;
+    } catch {
+      return true;
+    }
+  }
+
   /** Every node, without asking the provider. */
   selectAll(): Selection {
     return this.selectBy('', undefined, false);
@@ -62,11 +64,13 @@ export class Backends {
 
   /** Gives the selection, marked as checked up to now, or undefined if it calls for a sync. */
   check(key: string, sent: Selection): Selection | undefined {
-    if (sent.slices && sent.sliceVersion !== this.slices.versionOf(key)) return undefined;
+    if (sent.slices && !this.slices.isCurrent(key, sent.slices)) return undefined;
     if (sent.checkedVersion >= this.settledVersion) return sent;
     const snapshot = this.nodes.snapshot();
     try {
-      return snapshot.outdates(sent) ? undefined : { ...sent, checkedVersion: snapshot.version };
+      const choice = snapshot.choose(sent.filter);
+      if (!snapshot.fits(sent, choice)) return undefined;
+      return { ...sent, keepsLeaving: choice.keepsLeaving, checkedVersion: snapshot.version };
     } catch {
       // The sync will meet the same error in the provider's filter, and report it.
       return undefined;
@@ -78,10 +82,11 @@ export class Backends {
     if (wantsSlices && !this.slices.isFilled)
       throw new Error('pod targets need the right to list and watch endpointslices.discovery.k8s.io');
     const snapshot = this.nodes.snapshot();
+    const { nodes, keepsLeaving } = snapshot.choose(filter);
     return {
-      nodes: snapshot.select(filter),
+      nodes,
+      keepsLeaving,
       slices: wantsSlices ? this.slices.of(key) : undefined,
-      sliceVersion: wantsSlices ? this.slices.versionOf(key) : undefined,
       filter,
       checkedVersion: snapshot.version,
     };

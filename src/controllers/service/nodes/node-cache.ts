@@ -1,6 +1,7 @@
-import type { Cache } from '../../../kube/informer.js';
-import { isNodeReady, pickAnnotations, type StoredNode } from '../../../kube/node.js';
+import { type Change, View } from '../../../kernel/view.js';
+import { isNodeReady, pickAnnotations, type StoredNode, UNINITIALIZED_TAINT } from '../../../kube/node.js';
 import type { LoadBalancerNode } from '../../../contract/contract.js';
+import { nodeAddress } from '../../../contract/helpers.js';
 import { describeError } from '../../../util/error-text.js';
 import type { Log } from '../../../util/log.js';
 import { isSameJson } from '../../../util/same-json.js';
@@ -11,21 +12,12 @@ import {
   nodeIsNotExcluded,
   type NodePredicate,
 } from './node-predicates.js';
-import { isSameBackend, type Member, NodeSnapshot } from './node-snapshot.js';
+import { type Exclusion, isSameBackend, type NodeEntry, NodeSnapshot } from './node-snapshot.js';
 
-export const NODE_RULES = ['label', 'predicate', 'taint', 'deleting'] as const;
-
-/** Why a node is left out. */
-export interface Exclusion {
-  readonly rule: (typeof NODE_RULES)[number];
-  readonly reason: string;
-}
-
-interface Entry extends Member {
-  /** No load balancer may use it. */
-  readonly exclusion: Exclusion | undefined;
-  /** It gets no new place, but starts no sync. */
-  readonly leaving: Exclusion | undefined;
+export interface NodeChange {
+  readonly isOnlyLabels: boolean;
+  /** The node is new, and needs no further change before it can serve. */
+  readonly isReadyNewcomer: boolean;
 }
 
 export interface NodeCacheOptions {
@@ -33,12 +25,13 @@ export interface NodeCacheOptions {
   /** The annotations that the provider reads. */
   readonly annotations?: readonly string[] | undefined;
   readonly log: Log;
-  readonly onChange: (change: { readonly onlyLabels: boolean }) => void;
+  readonly onChange: (change: NodeChange) => void;
 }
 
+const NO_ANNOTATIONS = Object.freeze({});
 const BY_LABEL: Exclusion = { rule: 'label', reason: `it has the label ${EXCLUDE_LABEL}` };
 
-const byName = ({ node: first }: Member, { node: second }: Member): number =>
+const byName = ({ node: first }: NodeEntry, { node: second }: NodeEntry): number =>
   first.name < second.name ? -1 : 1;
 
 export function cutDown(stored: StoredNode, annotations: readonly string[] = []): LoadBalancerNode {
@@ -49,7 +42,8 @@ export function cutDown(stored: StoredNode, annotations: readonly string[] = [])
     providerID: spec?.providerID ?? '',
     labels: Object.freeze(metadata.labels ?? {}),
     addresses: Object.freeze(addresses),
-    ...(annotations.length > 0 && { annotations: Object.freeze(pickAnnotations(stored, annotations)) }),
+    annotations:
+      annotations.length > 0 ? Object.freeze(pickAnnotations(stored, annotations)) : NO_ANNOTATIONS,
   });
 }
 
@@ -71,83 +65,85 @@ function whyLeaving(node: NodeCandidate): Exclusion | undefined {
   return node.deleting ? { rule: 'deleting', reason: 'it is being deleted' } : undefined;
 }
 
+function canServe(node: NodeCandidate): boolean {
+  const isInitialized = !node.taints.some(({ key }) => key === UNINITIALIZED_TAINT);
+  return node.ready && isInitialized && (nodeAddress(node) ?? nodeAddress(node, 'IPv6')) !== undefined;
+}
+
+function exclusionOf(
+  node: NodeCandidate,
+  old: NodeEntry | undefined,
+  options: NodeCacheOptions,
+): Exclusion | undefined {
+  const { predicates, log } = options;
+  if (!nodeIsNotExcluded(node)) return BY_LABEL;
+  try {
+    const index = predicates.findIndex((predicate) => !predicate(node));
+    if (index === -1) return undefined;
+    return { rule: 'predicate', reason: `it fails the predicate ${predicates[index]?.name || index + 1}` };
+  } catch (error) {
+    // A bug in a predicate must not empty every load balancer.
+    log.error(
+      { node: node.name, error: describeError(error) },
+      'A node predicate threw; the node stays as it was',
+    );
+    return old?.exclusion;
+  }
+}
+
+function entryOf(stored: StoredNode, old: NodeEntry | undefined, options: NodeCacheOptions): NodeEntry {
+  const node = cutDown(stored, options.annotations);
+  const candidate = candidateOf(node, stored);
+  return {
+    // Load balancers still hold the old one, so a copy would double the memory.
+    node: old && isSameJson(old.node, node) ? old.node : node,
+    exclusion: exclusionOf(candidate, old, options),
+    leaving: whyLeaving(candidate),
+    canServe: canServe(candidate),
+  };
+}
+
 /** Keeps of each Node only what a load balancer needs. An event costs O(1); a snapshot is built when asked for. */
-export class NodeCache implements Cache<StoredNode> {
-  private readonly entries = new Map<string, Entry>();
-  private readonly excluded = new Map<string, Exclusion>();
-  private cached: NodeSnapshot | undefined;
+export class NodeCache extends View<StoredNode, NodeEntry> {
   /** Rises with every change that a provider could see. */
   version = 0;
   private triggerVersion = 0;
+  private leavingCount = 0;
+  private wasChangeWatched = false;
+  private cached: NodeSnapshot | undefined;
 
-  constructor(private readonly options: NodeCacheOptions) {}
+  constructor(private readonly options: NodeCacheOptions) {
+    super((stored, old) => entryOf(stored, old, options));
+    this.follow((change) => this.changed(change));
+  }
+
+  /** The API server lists no Node, and we did not watch the last one go. That proves nothing. */
+  get isBlind(): boolean {
+    return this.size === 0 && !this.wasChangeWatched;
+  }
 
   snapshot(): NodeSnapshot {
-    if (this.cached?.version !== this.version) {
-      const members = [...this.entries.values()].filter((entry) => entry.exclusion === undefined);
-      this.cached = new NodeSnapshot(this.version, this.triggerVersion, members.sort(byName));
-    }
+    if (this.cached?.version !== this.version)
+      this.cached = new NodeSnapshot(this.version, this.triggerVersion, this.all().sort(byName));
     return this.cached;
   }
 
-  has(name: string): boolean {
-    return this.entries.has(name);
-  }
-
-  /** The nodes that no new selection has, by name. */
-  leftOut(): ReadonlyMap<string, Exclusion> {
-    return this.excluded;
-  }
-
-  put(name: string, stored: StoredNode): void {
-    const old = this.entries.get(name);
-    const node = cutDown(stored, this.options.annotations);
-    const candidate = candidateOf(node, stored);
-    const leaving = whyLeaving(candidate);
-    const entry = {
-      node,
-      leaving,
-      isLeaving: leaving !== undefined,
-      exclusion: this.exclusionOf(candidate, old),
-    };
+  private changed({ old, entry, isWatched }: Change<NodeEntry>): void {
+    this.wasChangeWatched = isWatched;
+    this.leavingCount += Number(entry?.leaving !== undefined) - Number(old?.leaving !== undefined);
     const isTrigger =
-      !old || !isSameBackend(old.node, node) || old.exclusion?.reason !== entry.exclusion?.reason;
-    const onlyLabels = !isTrigger && old.leaving?.reason === leaving?.reason;
-    if (onlyLabels && isSameJson(old.node.labels, node.labels)) return;
-    this.entries.set(name, entry);
-    const exclusion = entry.exclusion ?? leaving;
-    if (exclusion) this.excluded.set(name, exclusion);
-    else this.excluded.delete(name);
+      !old ||
+      !entry ||
+      !isSameBackend(old.node, entry.node) ||
+      old.exclusion?.reason !== entry.exclusion?.reason;
+    // Whether a node can serve matters only to those that are leaving.
+    const isOnlyLabels =
+      !isTrigger &&
+      old.leaving?.reason === entry.leaving?.reason &&
+      (old.canServe === entry.canServe || this.leavingCount === 0);
+    if (isOnlyLabels && old.node === entry.node) return;
     this.version++;
     if (isTrigger) this.triggerVersion = this.version;
-    this.options.onChange({ onlyLabels });
-  }
-
-  remove(name: string): void {
-    if (!this.entries.delete(name)) return;
-    this.excluded.delete(name);
-    this.triggerVersion = ++this.version;
-    this.options.onChange({ onlyLabels: false });
-  }
-
-  retainOnly(names: ReadonlySet<string>): void {
-    for (const name of this.entries.keys()) if (!names.has(name)) this.remove(name);
-  }
-
-  private exclusionOf(node: NodeCandidate, old: Entry | undefined): Exclusion | undefined {
-    const { predicates, log } = this.options;
-    if (!nodeIsNotExcluded(node)) return BY_LABEL;
-    try {
-      const index = predicates.findIndex((predicate) => !predicate(node));
-      if (index === -1) return undefined;
-      return { rule: 'predicate', reason: `it fails the predicate ${predicates[index]?.name || index + 1}` };
-    } catch (error) {
-      // A bug in a predicate must not empty every load balancer.
-      log.error(
-        { node: node.name, error: describeError(error) },
-        'A node predicate threw; the node stays as it was',
-      );
-      return old?.exclusion;
-    }
+    this.options.onChange({ isOnlyLabels, isReadyNewcomer: !old && entry?.canServe === true });
   }
 }

@@ -1,6 +1,8 @@
 import type { LoadBalancerNode } from '../../../contract/contract.js';
+import { whenAborted } from '../../../util/clock.js';
 import { SettleWindow } from '../../../util/settle-window.js';
 import type { Parts } from '../parts.js';
+import type { NodeChange } from './node-cache.js';
 
 // A round costs a call for each Service, so a large cluster gathers node changes for longer.
 const SETTLE_MS_PER_SERVICE = 10;
@@ -29,22 +31,20 @@ export class NodeRounds {
     /** Looks at every Service again, and gives the keys that then wait in the queue. */
     private readonly queueOutdated: () => string[],
   ) {
-    const { settings, clock, caches } = parts;
-    this.lastLogged = caches.nodes.snapshot().nodes;
+    const { settings, clock, caches, leader } = parts;
+    this.lastLogged = caches.nodes.snapshot().all.nodes;
     const { nodeSettleMs: quietMs, maxNodeSettleMs } = settings;
     const inProportion = (): number =>
       quietMs * SETTLE_PERIODS + caches.services.size * SETTLE_MS_PER_SERVICE;
     const maxOpenMs = (): number => Math.max(quietMs, Math.min(inProportion(), maxNodeSettleMs));
     this.window = new SettleWindow(clock, { quietMs, maxOpenMs }, (isQuiet) => this.start(isQuiet));
+    leader.track(() => (this.window.isOpen ? ['a node change'] : []));
+    whenAborted(leader.stopping, () => this.window.stop());
   }
 
-  get isGathering(): boolean {
-    return this.window.isOpen;
-  }
-
-  nodesChanged(): void {
+  nodesChanged({ isReadyNewcomer }: NodeChange): void {
     if (!this.window.isOpen) this.firstChangeAt = this.parts.clock.now();
-    this.window.touch();
+    this.window.touch({ isUrgent: isReadyNewcomer });
     if (!this.round || this.parts.clock.now() >= this.round.youngUntil) return;
     this.parts.caches.backends.markNodesUnsettled();
     this.round.waiting = new Set();
@@ -55,10 +55,6 @@ export class NodeRounds {
     if (!round?.waiting.delete(key) || round.waiting.size > 0) return;
     this.parts.metrics.nodeRoundSeconds.observe((this.parts.clock.now() - round.since) / 1000);
     this.round = undefined;
-  }
-
-  stop(): void {
-    this.window.stop();
   }
 
   private start(isQuiet: boolean): void {
@@ -77,12 +73,12 @@ export class NodeRounds {
 
   private logChange(): void {
     const { caches, log } = this.parts;
-    const { nodes } = caches.nodes.snapshot();
+    const { nodes } = caches.nodes.snapshot().all;
     const change = caches.summaries.change(this.lastLogged, nodes);
     this.lastLogged = nodes;
     if (change)
       log.info(
-        { inUse: nodes.length, leftOut: caches.nodes.leftOut().size, change },
+        { inUse: nodes.length, leftOut: caches.nodes.snapshot().leftOut.size, change },
         'The nodes for load balancers changed',
       );
   }

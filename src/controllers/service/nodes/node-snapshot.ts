@@ -1,80 +1,108 @@
 import type { LoadBalancerNode } from '../../../contract/contract.js';
 import { isSameJson } from '../../../util/same-json.js';
 
+export type Nodes = readonly LoadBalancerNode[];
 export type NodeFilter = (node: LoadBalancerNode) => boolean;
 
-/** A node that passes every predicate. If it is leaving, the next sync drops it, but it starts no sync. */
-export interface Member {
-  readonly node: LoadBalancerNode;
-  readonly isLeaving: boolean;
+export const NODE_RULES = ['label', 'predicate', 'taint', 'deleting'] as const;
+
+/** Why a node is left out. */
+export interface Exclusion {
+  readonly rule: (typeof NODE_RULES)[number];
+  readonly reason: string;
 }
 
-export function isSameBackend(first: LoadBalancerNode, second: LoadBalancerNode): boolean {
+export interface NodeEntry {
+  readonly node: LoadBalancerNode;
+  /** No load balancer may use it. */
+  readonly exclusion: Exclusion | undefined;
+  /** The next sync drops it, if another node can serve. That starts no sync. */
+  readonly leaving: Exclusion | undefined;
+  /** It is Ready and initialized, and has an address. */
+  readonly canServe: boolean;
+}
+
+/** The nodes for one load balancer. */
+export interface NodeChoice {
+  readonly nodes: Nodes;
+  /** Some of them are leaving. They stay, because no other can serve. */
+  readonly keepsLeaving: boolean;
+}
+
+interface Choice extends NodeChoice {
+  /** With those that are leaving. */
+  readonly allowed: readonly NodeEntry[];
+}
+
+export function isSameBackend(first: LoadBalancerNode, second: LoadBalancerNode | undefined): boolean {
   return (
     first === second ||
-    (first.providerID === second.providerID &&
+    (first.name === second?.name &&
+      first.providerID === second.providerID &&
       isSameJson(first.annotations, second.annotations) &&
-      first.addresses.length === second.addresses.length &&
-      first.addresses.every(({ type, address }, index) => {
-        const other = second.addresses[index];
-        return other?.type === type && other.address === address;
-      }))
+      isSameJson(first.addresses, second.addresses))
   );
 }
 
-/** The nodes that one call was given. */
-export interface SentNodes {
-  readonly nodes: readonly LoadBalancerNode[];
-  readonly filter: NodeFilter | undefined;
-  /** The version up to which they are known to need no sync. */
-  readonly checkedVersion: number;
+export const areSameBackends = (first: Nodes, second: Nodes): boolean =>
+  first === second ||
+  (first.length === second.length && first.every((node, index) => isSameBackend(node, second[index])));
+
+function chooseFrom(allowed: readonly NodeEntry[]): Choice {
+  const staying = allowed.filter(({ leaving }) => !leaving);
+  const chosen = staying.some(({ canServe }) => canServe) ? staying : allowed;
+  const nodes = Object.freeze(chosen.map(({ node }) => node));
+  return { allowed, nodes, keepsLeaving: chosen.length > staying.length };
+}
+
+/** Whether these are the allowed nodes, except that any leaving one may be missing. */
+function matchesButForLeaving(nodes: Nodes, allowed: readonly NodeEntry[]): boolean {
+  let index = 0;
+  for (const { node, leaving } of allowed) {
+    if (isSameBackend(node, nodes[index])) index++;
+    else if (!leaving) return false;
+  }
+  return index === nodes.length;
 }
 
 /** The nodes at one moment. All Services share it. */
 export class NodeSnapshot {
-  readonly nodes: readonly LoadBalancerNode[];
-  private readonly staying: readonly Member[];
-  private readonly verdicts = new WeakMap<object, Map<object, boolean>>();
+  /** For a Service without a filter. */
+  readonly all: Choice;
+  /** The nodes that `all` lacks, by name. */
+  readonly leftOut = new Map<string, Exclusion>();
+  /** Most Services share their array of nodes, and so the work of comparing it. */
+  private readonly matches = { exact: new WeakMap<Nodes, boolean>(), loose: new WeakMap<Nodes, boolean>() };
 
   constructor(
     readonly version: number,
     /** The version of the last change of a kind that starts a sync. */
     private readonly triggerVersion: number,
     /** Sorted by name. */
-    private readonly members: readonly Member[],
+    entries: readonly NodeEntry[],
   ) {
-    this.staying = members.filter((member) => !member.isLeaving);
-    this.nodes = Object.freeze(this.staying.map((member) => member.node));
+    this.all = chooseFrom(entries.filter(({ exclusion }) => !exclusion));
+    for (const { node, exclusion, leaving } of entries) {
+      const cause = exclusion ?? (this.all.keepsLeaving ? undefined : leaving);
+      if (cause) this.leftOut.set(node.name, cause);
+    }
   }
 
-  select(filter: NodeFilter | undefined): readonly LoadBalancerNode[] {
-    const chosen = filter && this.nodes.filter((node) => filter(node));
-    return chosen && chosen.length < this.nodes.length ? Object.freeze(chosen) : this.nodes;
+  choose(filter: NodeFilter | undefined): Choice {
+    const allowed = filter && this.all.allowed.filter(({ node }) => filter(node));
+    return allowed && allowed.length < this.all.allowed.length ? chooseFrom(allowed) : this.all;
   }
 
-  /** Whether a balancer now needs a sync (KEP-3458). A leaving node may stay in it until the next trigger. */
-  outdates({ nodes, filter, checkedVersion }: SentNodes): boolean {
-    const allowed = this.triggerVersion > checkedVersion ? this.staying : this.members;
-    if (filter)
-      return differs(
-        nodes,
-        allowed.filter(({ node }) => filter(node)),
-      );
-    const known = this.verdicts.get(nodes) ?? new Map<object, boolean>();
-    const verdict = known.get(allowed) ?? differs(nodes, allowed);
-    this.verdicts.set(nodes, known.set(allowed, verdict));
-    return verdict;
+  /** Whether a load balancer needs no sync (KEP-3458). A leaving node may stay in it until the next trigger. */
+  fits(sent: NodeChoice & { readonly checkedVersion: number }, choice: Choice): boolean {
+    const isExact = this.triggerVersion > sent.checkedVersion || sent.keepsLeaving || choice.keepsLeaving;
+    const known = choice === this.all ? this.matches[isExact ? 'exact' : 'loose'] : undefined;
+    const fits =
+      known?.get(sent.nodes) ??
+      (isExact
+        ? areSameBackends(sent.nodes, choice.nodes)
+        : matchesButForLeaving(sent.nodes, choice.allowed));
+    known?.set(sent.nodes, fits);
+    return fits;
   }
-}
-
-function differs(sent: readonly LoadBalancerNode[], allowed: readonly Member[]): boolean {
-  let index = 0;
-  for (const { node, isLeaving } of allowed) {
-    const old = sent[index];
-    if (old?.name === node.name) {
-      if (!isSameBackend(old, node)) return true;
-      index++;
-    } else if (!isLeaving) return true;
-  }
-  return index < sent.length;
 }

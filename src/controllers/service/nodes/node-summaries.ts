@@ -1,13 +1,18 @@
 import type { LoadBalancerNode } from '../../../contract/contract.js';
+import { nodeAddress } from '../../../contract/helpers.js';
 import type { NodeCache } from './node-cache.js';
-import { isSameBackend } from './node-snapshot.js';
-
-type Nodes = readonly LoadBalancerNode[];
+import { isSameBackend, type Nodes } from './node-snapshot.js';
 
 const NAMES_SHOWN = 3;
 const FILTERED = "the provider's filter for this Service leaves it out";
 
 export const countNodes = (count: number): string => `${count} ${count === 1 ? 'node' : 'nodes'}`;
+
+export function tally(keys: readonly string[]): Record<string, number> {
+  const counts = new Map<string, number>();
+  for (const key of keys) counts.set(key, (counts.get(key) ?? 0) + 1);
+  return Object.fromEntries(counts);
+}
 
 function firstFew(verb: string, nodes: Nodes, show = ({ name }: LoadBalancerNode): string => name): string[] {
   if (nodes.length === 0) return [];
@@ -18,7 +23,6 @@ function firstFew(verb: string, nodes: Nodes, show = ({ name }: LoadBalancerNode
 /** Answers "which nodes are behind it?" in words. Most Services share their arrays, and so the work. */
 export class NodeSummaries {
   private readonly changes = new WeakMap<Nodes, WeakMap<Nodes, string>>();
-  private noNodes = { version: -1, text: '' };
 
   constructor(private readonly cache: NodeCache) {}
 
@@ -31,17 +35,20 @@ export class NodeSummaries {
     return text;
   }
 
-  /** For a Service whose selection is empty. */
-  whyNone(): string {
-    const { version } = this.cache;
-    if (this.noNodes.version === version) return this.noNodes.text;
-    const counts = new Map<string, number>();
-    for (const { reason } of this.cache.leftOut().values()) counts.set(reason, (counts.get(reason) ?? 0) + 1);
-    const filtered = this.cache.snapshot().nodes.length;
-    if (filtered > 0) counts.set(FILTERED, filtered);
-    const rules = [...counts].sort().map(([reason, count]) => `${countNodes(count)} left out (${reason})`);
-    this.noNodes = { version, text: rules.join(', ') || 'the cluster has no Nodes' };
-    return this.noNodes.text;
+  /** Undefined if one of the nodes has an address in one of these IP families. */
+  whyNone(nodes: Nodes, families: readonly string[]): string | undefined {
+    const isReachable = (node: LoadBalancerNode): boolean =>
+      families.some((family) => nodeAddress(node, family === 'IPv6' ? 'IPv6' : 'IPv4'));
+    if (nodes.some(isReachable)) return undefined;
+    if (nodes.length > 0)
+      return `no Node that it may use has an ${families.join(' or ')} address of type InternalIP or ExternalIP`;
+    const { leftOut, all } = this.cache.snapshot();
+    const counts = tally([...leftOut.values()].map(({ reason }) => reason));
+    if (all.nodes.length > 0) counts[FILTERED] = all.nodes.length;
+    const rules = Object.entries(counts)
+      .sort()
+      .map(([reason, count]) => `${countNodes(count)} left out (${reason})`);
+    return rules.join(', ') || 'the cluster has no Nodes';
   }
 
   private describeChange(before: Nodes, after: Nodes): string {
@@ -62,8 +69,8 @@ export class NodeSummaries {
   }
 
   private whyRemoved(name: string): string {
-    return this.cache.has(name)
-      ? (this.cache.leftOut().get(name)?.reason ?? FILTERED)
+    return this.cache.get(name)
+      ? (this.cache.snapshot().leftOut.get(name)?.reason ?? FILTERED)
       : 'the Node was deleted';
   }
 }

@@ -1,6 +1,6 @@
 import { publishable } from '../../../util/error-text.js';
-import { needsCleanup } from '../cache/facts.js';
-import { hasAddress, type Tracked } from '../tracked.js';
+import type { Nodes } from '../nodes/node-snapshot.js';
+import { hasAddress, needsCleanup, type Tracked } from '../tracked.js';
 import {
   conditionOf,
   type Degradation,
@@ -23,7 +23,8 @@ export interface Surroundings {
   readonly now: number;
   /** What keeps a call that is due from starting, other than the lack of a free worker. */
   obstacle(tracked: Tracked): string | undefined;
-  whyNoNodes(): string;
+  /** Undefined if traffic can reach one of these nodes. */
+  whyNoNodes(nodes: Nodes): string | undefined;
 }
 
 /** What to tell a user who has waited too long for the first answer to a change. */
@@ -63,8 +64,9 @@ function degradationOf(tracked: Tracked, around: Surroundings): Degradation | nu
   const { applied, isBehind } = backends;
   const causes: Degradation[] = [];
   if (around.now >= staleAt(tracked)) causes.push(staleness(tracked, around));
-  if (applied?.nodes.length === 0 && !applied.slices && !isBehind && hasAddress(tracked))
-    causes.push({ reason: NO_NODES, message: `The load balancer has no nodes: ${around.whyNoNodes()}` });
+  const lack =
+    applied && !applied.slices && !isBehind && hasAddress(tracked) && around.whyNoNodes(applied.nodes);
+  if (lack) causes.push({ reason: NO_NODES, message: `The load balancer has no nodes: ${lack}` });
   causes.push(...(warnings.ensure ?? []), ...(warnings.update ?? []));
   const [first] = causes;
   // Before its first call, a new leader knows less than the condition says.

@@ -1,15 +1,14 @@
 import { hasStatus, type KubeApi, SERVICES } from '../../../kube/api.js';
 import type { Clock } from '../../../util/clock.js';
 import { isSameJson } from '../../../util/same-json.js';
-import { needsCleanup } from '../cache/facts.js';
 import { type Intent, intentOf, isSameIntent } from '../cache/intent.js';
 import { hasFinalizer } from '../cache/ownership.js';
-import { readService } from '../cache/read-service.js';
 import type { ServiceCache } from '../cache/service-cache.js';
-import { ingressOf, type StoredService, versionOf } from '../cache/stored.js';
-import type { Tracked } from '../tracked.js';
-import type { DesiredStatus } from './conditions.js';
+import { ingressOf, readService, type StoredService, versionOf } from '../cache/stored.js';
+import { needsCleanup, type Tracked } from '../tracked.js';
+import { type DesiredStatus, readyCondition } from './conditions.js';
 import { claimChange, type Patch, releasePatch, statusChange } from './patches.js';
+import type { SlowWrites } from './slow-writes.js';
 
 /** The API server has no Service with that name and UID. */
 export class ServiceGoneError extends Error {
@@ -38,6 +37,7 @@ export class ServiceWriter {
     private readonly api: Pick<KubeApi, 'request'>,
     private readonly cache: ServiceCache,
     private readonly clock: Clock,
+    readonly slowWrites: SlowWrites,
     /** The Service's last write has ended. */
     private readonly onIdle: (key: string) => void,
   ) {}
@@ -63,8 +63,9 @@ export class ServiceWriter {
         facts.intent.isDeleted ||
         service.spec.loadBalancerClass === undefined ||
         wantedFinalizer !== undefined;
-      // Only a finalizer leads the next leader to a condition that we leave behind.
-      const isHeld = [...facts.claims].some((claim) => hasFinalizer(service, claim));
+      // Once our marks are off, a failure must not put one back.
+      const isHeld =
+        readyCondition(service) ?? [...facts.claims].some((claim) => hasFinalizer(service, claim));
       return isOurs && isHeld && status ? { status } : undefined;
     }
     const metadata = this.claimChange(tracked);
@@ -72,9 +73,13 @@ export class ServiceWriter {
   }
 
   /** Brings the finalizer and the status in line. Answers whether that took a write. */
-  async writeStatus(tracked: Tracked, desired: () => DesiredStatus | undefined): Promise<boolean> {
+  async writeStatus(
+    tracked: Tracked,
+    desired: () => DesiredStatus | undefined,
+    onSlow: () => void,
+  ): Promise<boolean> {
     try {
-      const wrote = await this.write(tracked, () => this.statusPatch(tracked, desired()));
+      const wrote = await this.write(tracked, onSlow, () => this.statusPatch(tracked, desired()));
       if (wrote && ingressOf(tracked.facts.service).some(({ ip, ipMode }) => ip && !ipMode))
         this.serverDropsIpMode = true;
       if (wrote && !this.isClaimed(tracked) && this.hasWantedFinalizer(tracked))
@@ -83,21 +88,29 @@ export class ServiceWriter {
     } catch (error) {
       if (!blames(error, 'metadata.annotations') || this.withoutRecord.has(tracked)) throw error;
       this.withoutRecord.add(tracked);
-      return this.writeStatus(tracked, desired);
+      return this.writeStatus(tracked, desired, onSlow);
     }
   }
 
   /** Takes our marks off, unless the Service has come to want its load balancer again. */
-  async release(tracked: Tracked, clearIngress: (service: StoredService) => boolean): Promise<void> {
-    await this.write(tracked, () => {
+  async release(
+    tracked: Tracked,
+    clearIngress: (service: StoredService) => boolean,
+    onSlow: () => void,
+  ): Promise<void> {
+    await this.write(tracked, onSlow, () => {
       const { facts } = tracked;
       if (facts.isGone || !needsCleanup(facts)) return undefined;
       return releasePatch(facts.service, facts.claims, clearIngress(facts.service), this.clock.date());
     });
   }
 
-  async annotate(tracked: Tracked, annotations: Readonly<Record<string, string | null>>): Promise<void> {
-    await this.write(tracked, () => {
+  async annotate(
+    tracked: Tracked,
+    annotations: Readonly<Record<string, string | null>>,
+    onSlow: () => void,
+  ): Promise<void> {
+    await this.write(tracked, onSlow, () => {
       const current = tracked.facts.service.metadata.annotations ?? {};
       const isStored = Object.entries(annotations).every(
         ([name, value]) => (current[name] ?? null) === value,
@@ -131,14 +144,18 @@ export class ServiceWriter {
   }
 
   /** One write at a time for each Service, so that ours never conflict with each other. */
-  private async write(tracked: Tracked, build: () => Patch | undefined): Promise<boolean> {
+  private async write(
+    tracked: Tracked,
+    onSlow: () => void,
+    build: () => Patch | undefined,
+  ): Promise<boolean> {
     const earlier = this.lines.get(tracked);
     if (!earlier && !build()) return false;
     const run = (): Promise<boolean> => this.writeFresh(tracked, build);
     const written = earlier ? earlier.then(run, run) : run();
     this.lines.set(tracked, written);
     try {
-      return await written;
+      return await this.slowWrites.watch(tracked, written, onSlow);
     } finally {
       if (this.lines.get(tracked) === written) this.lines.delete(tracked);
       this.onIdle(tracked.key);

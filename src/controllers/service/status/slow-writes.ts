@@ -18,14 +18,11 @@ export class SlowWrites {
     private readonly wake: (key: string) => void,
   ) {}
 
-  isJammed(tracked: Tracked): boolean {
-    return (this.namespaces.get(namespaceOf(tracked))?.slow ?? 0) >= this.limit;
-  }
-
-  /** Like `isJammed`, and if so the Service is woken when the jam ends. */
+  /** If so, the Service is woken when the jam ends. */
   holds(tracked: Tracked): boolean {
-    if (!this.isJammed(tracked)) return false;
-    this.namespaces.get(namespaceOf(tracked))?.held.add(tracked.key);
+    const state = this.namespaces.get(namespaceOf(tracked));
+    if (!state || state.slow < this.limit) return false;
+    state.held.add(tracked.key);
     return true;
   }
 

@@ -1,8 +1,9 @@
 import type { CloudProvider } from '../../../contract/contract.js';
-import { backoffMs } from '../../../util/backoff.js';
+import { nextRetry, policyOf, type Retry } from '../../../kernel/retry.js';
+import type { Clock } from '../../../util/clock.js';
 import type { Outcome, Verdict } from '../../../util/verdict.js';
-import { type Intent, isSameIntent } from '../cache/intent.js';
 import type { Settings } from '../../settings.js';
+import { type Intent, isSameIntent } from '../cache/intent.js';
 
 export type Operation = 'ensure' | 'update' | 'delete';
 
@@ -28,21 +29,15 @@ export interface Attempt {
   readonly cause: Cause;
   readonly intent: Intent;
   readonly outcome: Outcome;
-  /** In a row, this one included. */
-  readonly failures: number;
   /** After `failed` and `pending`. */
-  readonly retryAt: number;
+  readonly retry: Retry | undefined;
   readonly recheckAt: number;
 }
 
 export interface Pacing {
   readonly settings: Settings;
-  readonly now: number;
+  readonly clock: Clock;
   readonly random: () => number;
-}
-
-export function retryDelayMs({ settings, random }: Pacing, failures: number): number {
-  return backoffMs({ initialMs: settings.minBackoffMs, maxMs: settings.maxBackoffMs }, failures, random);
 }
 
 function outcomeOf({ kind, isDuringFailure }: Call, { outcome }: Verdict): Outcome {
@@ -55,25 +50,18 @@ function outcomeOf({ kind, isDuringFailure }: Call, { outcome }: Verdict): Outco
 export function recordAttempt(
   last: Attempt | undefined,
   { call, intent, verdict }: { readonly call: Call; readonly intent: Intent; readonly verdict: Verdict },
-  pacing: Pacing,
+  { settings, clock, random }: Pacing,
 ): Attempt {
-  const { settings, now, random } = pacing;
+  const now = clock.now();
   const outcome = outcomeOf(call, verdict);
-  const earlier = last && isSameIntent(last.intent, intent) ? last.failures : 0;
-  const failures = outcome === 'failed' ? earlier + 1 : outcome === 'pending' ? earlier : 0;
-  const waitMs =
-    verdict.outcome === 'pending' ? verdict.afterMs : retryDelayMs(pacing, Math.max(failures, 1));
-  const nextRecheck =
-    settings.resyncPeriodMs === 0 ? Infinity : now + settings.resyncPeriodMs * (1 - random() / 5);
+  const earlier = last && isSameIntent(last.intent, intent) ? last.retry : undefined;
+  const afterMs = verdict.outcome === 'pending' ? verdict.afterMs : undefined;
+  const isRetried = outcome === 'failed' || outcome === 'pending';
+  const retry = isRetried
+    ? nextRetry(earlier, { now, policy: policyOf(settings), afterMs, random })
+    : undefined;
+  const nextRecheck = now + (settings.resyncPeriodMs || Infinity) * (1 - random() / 5);
   // An update mends no drift, so node churn must not put the re-check off.
   const recheckAt = call.kind === 'update' && last ? last.recheckAt : nextRecheck;
-  return {
-    operation: call.kind,
-    cause: call.cause,
-    intent,
-    outcome,
-    failures,
-    retryAt: now + waitMs,
-    recheckAt,
-  };
+  return { operation: call.kind, cause: call.cause, intent, outcome, retry, recheckAt };
 }

@@ -2,6 +2,8 @@ import type { CloudProvider, Service, ServiceFeature } from '../../../contract/c
 import { InvalidServiceError } from '../../../contract/errors.js';
 import { sourceRanges } from '../../../contract/source-ranges.js';
 
+type Declaration = Pick<CloudProvider, 'name' | 'serviceFeatures'>;
+
 const WHOLE_FAMILY: Record<string, string> = { IPv4: '0.0.0.0/0', IPv6: '::/0' };
 
 function restrictsSources(service: Service, families: readonly string[]): string | undefined {
@@ -17,10 +19,10 @@ const protocolsOf = ({ spec }: Service): Set<string> =>
   new Set(spec.ports?.map(({ protocol = 'TCP' }) => protocol));
 
 /** PreferDualStack is a preference, so IPv4 alone will do. */
-function familiesToServe({ spec }: Service, hasIPv6: boolean): readonly string[] {
+export function familiesToServe(provider: Declaration, { spec }: Pick<Service, 'spec'>): readonly string[] {
   const { ipFamilies = ['IPv4'], ipFamilyPolicy } = spec;
   const mayDropIPv6 = ipFamilyPolicy === 'PreferDualStack' && ipFamilies.includes('IPv4');
-  return mayDropIPv6 && !hasIPv6 ? ['IPv4'] : ipFamilies;
+  return mayDropIPv6 && !provider.serviceFeatures?.includes('ipv6') ? ['IPv4'] : ipFamilies;
 }
 
 /** Gives the field by which a Service asks for a feature, if it does. */
@@ -41,11 +43,9 @@ const ASKED_BY: Record<ServiceFeature, Asks> = {
 export const SERVICE_FEATURES = Object.keys(ASKED_BY) as ServiceFeature[];
 
 /** Throws InvalidServiceError if the Service asks for something that the provider has not declared. */
-export function requireFeatures(
-  { name, serviceFeatures = [] }: Pick<CloudProvider, 'name' | 'serviceFeatures'>,
-  service: Service,
-): void {
-  const families = familiesToServe(service, serviceFeatures.includes('ipv6'));
+export function requireFeatures(provider: Declaration, service: Service): void {
+  const { name, serviceFeatures = [] } = provider;
+  const families = familiesToServe(provider, service);
   const missing = SERVICE_FEATURES.filter((feature) => !serviceFeatures.includes(feature));
   const fields = missing.flatMap((feature) => ASKED_BY[feature](service, families) || []);
   if (fields.length > 0)

@@ -1,20 +1,15 @@
 import type { CloudProvider } from '../../../contract/contract.js';
-import { needsCleanup } from '../cache/facts.js';
 import { isSameIntent } from '../cache/intent.js';
 import { hasFinalizer } from '../cache/ownership.js';
 import { ingressOf } from '../cache/stored.js';
 import { readyCondition } from '../status/conditions.js';
-import { hasAddress, type Tracked } from '../tracked.js';
-import type { Attempt, Call } from './attempt.js';
+import { hasAddress, needsCleanup, type Tracked } from '../tracked.js';
+import type { Call } from './attempt.js';
 
 export type Action = Call | { readonly kind: 'wait'; readonly until: number };
 
 /** An update that keeps failing may have lost its load balancer, which only an ensure brings back. */
 const MAX_UPDATE_FAILURES = 3;
-
-function awaitsRetry({ outcome }: Attempt): boolean {
-  return outcome === 'failed' || outcome === 'pending';
-}
 
 /** It was served before this run began, and nothing says that a user is waiting. */
 function looksServed({ facts: { service, wantedFinalizer = '', wasEdited } }: Tracked): boolean {
@@ -30,28 +25,21 @@ function planMainCall(tracked: Tracked, now: number): Action {
   const { facts, progress } = tracked;
   const { last } = progress;
   const isUnedited = last !== undefined && isSameIntent(last.intent, facts.intent);
-  const isRetry = isUnedited && awaitsRetry(last);
-  const mustWait = isRetry && now < last.retryAt;
-
-  if (needsCleanup(facts)) {
-    const follows = last?.operation === 'delete';
-    return mustWait && follows
-      ? { kind: 'wait', until: last.retryAt }
-      : { kind: 'delete', cause: 'user', isRetry: isRetry && follows };
-  }
+  const retry = isUnedited && needsCleanup(facts) === (last.operation === 'delete') ? last.retry : undefined;
+  if (retry && now < retry.at) return { kind: 'wait', until: retry.at };
+  if (needsCleanup(facts)) return { kind: 'delete', cause: 'user', isRetry: retry !== undefined };
   if (facts.wantedFinalizer === undefined) return { kind: 'wait', until: Infinity };
   if (!last) return { kind: 'ensure', cause: looksServed(tracked) ? 'recheck' : 'user' };
   if (!isUnedited || last.operation === 'delete') return { kind: 'ensure', cause: 'user' };
-  if (mustWait) return { kind: 'wait', until: last.retryAt };
 
   const { isOutdated } = progress.backends;
   const isRecheckDue = progress.isResyncAsked || now >= last.recheckAt;
-  if (isRetry) {
-    const mayUpdate = last.operation === 'update' && last.failures < MAX_UPDATE_FAILURES && !isRecheckDue;
+  if (retry) {
+    const mayUpdate = last.operation === 'update' && retry.failures < MAX_UPDATE_FAILURES && !isRecheckDue;
     return {
       kind: mayUpdate ? 'update' : 'ensure',
       cause: isOutdated && last.cause === 'recheck' ? 'backends' : last.cause,
-      isRetry,
+      isRetry: true,
     };
   }
   if (last.outcome === 'done' && isOutdated)
@@ -67,7 +55,7 @@ function needsUpdateDuringFailure(tracked: Tracked, hasUpdate: boolean): boolean
   // A careless update might create what was refused.
   if (!hasAddress(tracked)) return false;
   if (!hasUpdate) return progress.acceptedBeforeRefusal !== undefined;
-  return last.outcome === 'invalid' || (last.operation === 'ensure' && awaitsRetry(last));
+  return last.outcome === 'invalid' || (last.operation === 'ensure' && last.retry !== undefined);
 }
 
 /** What to do next about one Service. Watch events only lead here; they decide nothing themselves. */
@@ -76,7 +64,7 @@ export function plan(tracked: Tracked, provider: CloudProvider, now: number): Ac
   if (provider.updatesDuringFailure === false || isUsersChange(main)) return main;
   if (!needsUpdateDuringFailure(tracked, provider.updateLoadBalancer !== undefined)) return main;
   const earlier = tracked.progress.updateDuringFailure;
-  const notBefore = earlier && awaitsRetry(earlier) ? earlier.retryAt : -Infinity;
+  const notBefore = earlier?.retry?.at ?? -Infinity;
   if (now < notBefore)
     return main.kind === 'wait' ? { kind: 'wait', until: Math.min(main.until, notBefore) } : main;
   // When both are due they take turns, so that neither can starve the other.

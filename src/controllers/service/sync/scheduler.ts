@@ -1,20 +1,20 @@
 import type { Due, SyncQueue } from '../../../kernel/sync-queue.js';
-import { whenAborted } from '../../../util/clock.js';
 import type { Priority, Turn } from '../../../util/work-queue.js';
 import type { CacheListener } from '../cache/caches.js';
 import { isSameIntent } from '../cache/intent.js';
-import { ingressOf } from '../cache/stored.js';
+import { emptyListHold, LEAVING_NODES } from '../holds.js';
+import type { NodeChange } from '../nodes/node-cache.js';
 import { NodeRounds } from '../nodes/node-rounds.js';
 import type { Parts } from '../parts.js';
-import { AddressIndex } from '../status/address-index.js';
 import { ServiceWriter } from '../status/service-writer.js';
 import { SlowWrites } from '../status/slow-writes.js';
 import { StatusKeeper } from '../status/status-keeper.js';
-import type { Tracked } from '../tracked.js';
+import { hasAddress, type Tracked } from '../tracked.js';
 import { type Call, type Cause, mayCreate } from './attempt.js';
 import { type Action, plan, userWaits } from './plan.js';
 import { ServiceLocks } from './service-locks.js';
-import { Sync, type SyncParts } from './sync.js';
+import { referenceTo } from './sync-reporter.js';
+import { Sync } from './sync.js';
 
 const PRIORITIES: Record<Cause, Priority> = { user: 'high', backends: 'normal', recheck: 'low' };
 /** So many slow writes in one namespace point at a webhook, not at one Service. */
@@ -23,30 +23,22 @@ const IDLE: Action = { kind: 'wait', until: Infinity };
 
 /** Asks the plan about each Service that may have changed, and starts its call once nothing stands in the way. */
 export class Scheduler implements CacheListener {
-  readonly status: StatusKeeper;
+  private readonly status: StatusKeeper;
   private readonly queue: SyncQueue;
   private readonly nodeRounds: NodeRounds;
   private readonly locks: ServiceLocks;
-  private readonly syncParts: SyncParts;
   private areBackendsProved = false;
 
   constructor(private readonly parts: Parts) {
     const { provider, settings, caches, metrics, leader, clock } = parts;
     const wake = (key: string): void => this.serviceChanged(key);
     const wakeAll = (): void => [...caches.services.keys()].forEach(wake);
-    const writer = new ServiceWriter(leader.api, caches.services, clock, wake);
     const slowWrites = new SlowWrites(clock, Math.min(JAM_WRITES, settings.concurrency), wake);
+    const writer = new ServiceWriter(leader.api, caches.services, clock, slowWrites, wake);
     const throttle = leader.throttle('loadBalancers');
     this.locks = new ServiceLocks(provider, wake);
-    this.status = new StatusKeeper(parts, writer, slowWrites, (tracked) => this.obstacle(tracked));
-    this.syncParts = {
-      ...parts,
-      writer,
-      slowWrites,
-      status: this.status,
-      addresses: new AddressIndex(),
-      wake,
-    };
+    this.status = new StatusKeeper(parts, writer, (tracked) => this.obstacle(tracked));
+    metrics.follow(caches, (tracked) => this.status.truth(tracked), leader.over);
     this.queue = leader.queue({
       noun: 'Services',
       concurrency: settings.concurrency,
@@ -62,7 +54,6 @@ export class Scheduler implements CacheListener {
       );
     });
     throttle.onPause(wakeAll);
-    whenAborted(leader.stopping, () => this.nodeRounds.stop());
     void leader.cachesCurrent.then(() => {
       this.areBackendsProved = true;
       wakeAll();
@@ -70,25 +61,22 @@ export class Scheduler implements CacheListener {
     caches.subscribe(this);
   }
 
-  get isGatheringNodes(): boolean {
-    return this.nodeRounds.isGathering;
-  }
-
   serviceChanged(key: string): void {
     if (this.queue.isAtWork(key)) this.observe(key);
     else this.queue.wake(key);
   }
 
-  nodesChanged(): void {
-    if (!this.parts.leader.stopping.aborted) this.nodeRounds.nodesChanged();
+  nodesChanged(change: NodeChange): void {
+    if (!this.parts.leader.stopping.aborted) this.nodeRounds.nodesChanged(change);
   }
 
   /** Brings the Service's clocks up to date. They run whether or not it has a worker. */
   private observe(key: string): Tracked | undefined {
     const { caches, clock } = this.parts;
     const tracked = caches.services.oldest(key);
-    tracked?.progress.backends.compare(key, caches.backends, clock.now(), this.areBackendsProved);
+    tracked?.progress.backends.compare(key, caches.backends, clock.now(), !this.doubtAboutNodes(tracked));
     tracked?.progress.noteUserWaits(userWaits(tracked, clock.now()), clock.now());
+    this.reportHold(key, tracked);
     this.status.wake(key);
     return tracked;
   }
@@ -102,15 +90,14 @@ export class Scheduler implements CacheListener {
   /** Each of these wakes the Service when it ends. */
   private isHeld(tracked: Tracked, call: Call): boolean {
     const { facts, progress } = tracked;
-    const { writer, slowWrites } = this.syncParts;
+    const { writer } = this.status;
     // A webhook may add to our write. The watch can show that change before the answer proves it ours.
     if (writer.isWriting(tracked) && progress.last && !isSameIntent(progress.last.intent, facts.intent))
       return true;
-    // Nodes from a watch that lagged must not replace the backends of a live load balancer.
-    if (!this.areBackendsProved && call.kind !== 'delete' && ingressOf(facts.service).length > 0) return true;
+    if (call.kind !== 'delete' && this.doubtAboutNodes(tracked)) return true;
     const mustWrite =
       call.kind === 'delete' || (mayCreate(call, this.parts.provider) && !writer.isClaimed(tracked));
-    return mustWrite && slowWrites.holds(tracked);
+    return mustWrite && writer.slowWrites.holds(tracked);
   }
 
   /** Completes "Waiting for …". */
@@ -118,10 +105,22 @@ export class Scheduler implements CacheListener {
     const { leader, settings } = this.parts;
     if (leader.throttle('loadBalancers').capacity < settings.concurrency)
       return 'the cloud to stop throttling calls';
-    return (
-      this.locks.describeWait(tracked.key) ??
-      (this.areBackendsProved ? undefined : 'a fresh list of Nodes or EndpointSlices')
-    );
+    return this.locks.describeWait(tracked.key) ?? this.doubtAboutNodes(tracked);
+  }
+
+  /** Neither a watch that lagged nor an empty list may replace the backends of a live load balancer. */
+  private doubtAboutNodes(tracked: Tracked): string | undefined {
+    if (!this.areBackendsProved && hasAddress(tracked)) return 'a fresh list of Nodes or EndpointSlices';
+    return emptyListHold(tracked, this.parts.caches) && 'the API server to list any Node';
+  }
+
+  private reportHold(key: string, tracked: Tracked | undefined): void {
+    const { caches, leader } = this.parts;
+    if (!tracked?.facts.wantedFinalizer) return leader.reporter.hold(key, undefined);
+    const { sent } = tracked.progress.backends;
+    const hold =
+      emptyListHold(tracked, caches) ?? (sent?.keepsLeaving && !sent.slices ? LEAVING_NODES : undefined);
+    leader.reporter.hold(key, hold, hold && { object: referenceTo(tracked), reason: 'BackendsHeld' });
   }
 
   private due(key: string): Due {
@@ -148,12 +147,8 @@ export class Scheduler implements CacheListener {
     if (tracked && action.kind !== 'wait') {
       const ownKeys = this.locks.acquire(tracked, action);
       if (!ownKeys) return;
-      const unlock = (): void => this.locks.release(key);
-      const outcome = await new Sync(this.syncParts, tracked, action, {
-        ownKeys,
-        unlock,
-        freeSlot: turn.freeSlot,
-      }).run();
+      const held = { ownKeys, unlock: () => this.locks.release(key), freeSlot: turn.freeSlot };
+      const outcome = await new Sync(this.parts, this.status, tracked, action, held).run();
       if (outcome === 'failed' || outcome === 'pending') metrics.queue.retries.inc();
     }
     this.nodeRounds.synced(key);

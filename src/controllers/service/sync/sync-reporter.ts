@@ -1,4 +1,6 @@
-import type { ServiceRequest } from '../../../contract/contract.js';
+import type { Logger, ServiceRequest } from '../../../contract/contract.js';
+import type { LeaderContext } from '../../../kernel/leader-context.js';
+import type { ObjectReference, Occurrence } from '../../../kube/events.js';
 import { messageOf, publishable } from '../../../util/error-text.js';
 import type { Verdict } from '../../../util/verdict.js';
 import type { StoredCondition } from '../cache/stored.js';
@@ -8,21 +10,59 @@ import type { Parts } from '../parts.js';
 import { type Degradation, readyCondition } from '../status/conditions.js';
 import type { Tracked } from '../tracked.js';
 import type { Call, Operation } from './attempt.js';
-import { EVENTS, ServiceReporter } from './service-reporter.js';
+
+type Words = readonly [reason: string, message: string];
+
+/** The reasons are Go's. */
+const EVENTS: Record<Operation, { started?: Words; done: Words; failed: Words }> = {
+  ensure: {
+    started: ['EnsuringLoadBalancer', 'Ensuring load balancer'],
+    done: ['EnsuredLoadBalancer', 'Ensured load balancer'],
+    failed: ['SyncLoadBalancerFailed', 'Error syncing load balancer'],
+  },
+  update: {
+    done: ['UpdatedLoadBalancer', 'Updated load balancer with new hosts'],
+    failed: ['UpdateLoadBalancerFailed', 'Error updating load balancer'],
+  },
+  delete: {
+    started: ['DeletingLoadBalancer', 'Deleting load balancer'],
+    done: ['DeletedLoadBalancer', 'Deleted load balancer'],
+    failed: ['DeleteLoadBalancerFailed', 'Error deleting load balancer'],
+  },
+};
 
 /** More would not fit in the condition's message. */
 const MAX_WARNINGS = 20;
 /** What the API server takes as a condition's reason. */
 const CONDITION_REASON = /^[a-z](?:[\w,:]{0,126}\w)?$/i;
 
+export function referenceTo({ facts }: Tracked): ObjectReference {
+  const { namespace, name, uid } = facts.service.metadata;
+  return { apiVersion: 'v1', kind: 'Service', namespace, name, uid };
+}
+
+export function warn({ reporter }: LeaderContext, tracked: Tracked, reason: string, message: string): void {
+  reporter.record(referenceTo(tracked), { type: 'Warning', reason, message, onlyIfNew: true });
+}
+
+export function reportFailure(
+  { reporter }: LeaderContext,
+  tracked: Tracked,
+  operation: Operation,
+  error: string,
+  details?: object,
+): void {
+  const [reason, words] = EVENTS[operation].failed;
+  reporter.record(referenceTo(tracked), { type: 'Warning', reason, message: `${words}: ${error}` }, details);
+}
+
 /** Tells the story of one sync in Events and the log. A re-check that finds nothing new records no Event. */
 export class SyncReporter {
-  readonly service: ServiceReporter;
+  readonly log: Logger;
   /** Those that the provider has recorded so far. */
   readonly warnings: Degradation[] = [];
   private readonly isRoutine: boolean;
   private readonly before: StoredCondition | undefined;
-  private readonly kind: Operation;
   private backendNews: string | undefined;
 
   constructor(
@@ -30,18 +70,17 @@ export class SyncReporter {
     private readonly tracked: Tracked,
     private readonly call: Call,
   ) {
-    this.service = new ServiceReporter(parts, tracked);
-    this.kind = call.kind;
+    this.log = parts.log.child({ service: tracked.key });
     this.isRoutine = call.cause === 'recheck';
     this.before = readyCondition(tracked.facts.service);
   }
 
   get providerEvents(): ServiceRequest['events'] {
-    const { service, isRoutine: onlyIfNew } = this;
+    const onlyIfNew = this.isRoutine;
     return {
-      normal: (reason, message) => service.record({ type: 'Normal', reason, message, onlyIfNew }),
+      normal: (reason, message) => this.record({ type: 'Normal', reason, message, onlyIfNew }),
       warning: (reason, message) => {
-        service.record({ type: 'Warning', reason, message, onlyIfNew });
+        this.record({ type: 'Warning', reason, message, onlyIfNew });
         if (this.warnings.length >= MAX_WARNINGS) return;
         const word = messageOf(reason);
         this.warnings.push({
@@ -53,21 +92,20 @@ export class SyncReporter {
   }
 
   started(selection?: Selection): void {
-    const { kind } = this;
-    const { last } = this.tracked.progress;
+    const { kind, isRetry } = this.call;
     if (selection) this.backendNews = this.describeBackends(selection);
-    const isPoll = last?.outcome === 'pending' && last.operation === kind;
-    if (this.isRoutine || isPoll) return;
+    // The last failure's Event has said that there would be a retry.
+    if (this.isRoutine || isRetry) return;
     const [reason, message = ''] = EVENTS[kind].started ?? [];
-    if (reason) this.service.record({ type: 'Normal', reason, message });
+    if (reason) this.record({ type: 'Normal', reason, message });
     if (selection?.nodes.length === 0 && !selection.slices) {
       const text = 'There are no available nodes for LoadBalancer';
-      this.service.record({ type: 'Warning', reason: 'UnAvailableLoadBalancer', message: text });
+      this.record({ type: 'Warning', reason: 'UnAvailableLoadBalancer', message: text });
     }
   }
 
   ended(verdict: Verdict): void {
-    const { log } = this.service;
+    const { log, parts, tracked } = this;
     if (verdict.outcome === 'done') return this.succeeded();
     const { outcome, message: cause } = verdict;
     if (outcome !== 'elsewhere') this.tellNamesake(cause);
@@ -75,31 +113,23 @@ export class SyncReporter {
       return log.debug({ cause, retryInMs: verdict.afterMs }, 'The provider asks to wait');
     if (outcome === 'elsewhere') return log.debug({ cause }, 'Another controller serves this Service');
     const isKnown = this.isRoutine && outcome === 'invalid' && this.before?.message === cause;
-    if (!isKnown) this.service.failed(this.kind, cause, verdict.details);
+    if (!isKnown) reportFailure(parts.leader, tracked, this.call.kind, cause, verdict.details);
   }
 
-  /** Both Services are told. */
-  sharesAddress(endpoint: string, other: Tracked): void {
-    const warn = (reporter: ServiceReporter, rival: Tracked): void =>
-      reporter.warn(
-        'DuplicateAddress',
-        `The Service ${rival.key} also publishes ${endpoint}, so clients may reach either one`,
-        true,
-      );
-    warn(this.service, other);
-    warn(new ServiceReporter(this.parts, other), this.tracked);
+  private record(occurrence: Occurrence, about = this.tracked): void {
+    this.parts.leader.events.record(referenceTo(about), occurrence);
   }
 
   private succeeded(): void {
-    const { kind, backendNews: backends } = this;
+    const backends = this.backendNews;
     const hasRecovered =
       this.before?.status === 'False' && this.tracked.progress.status?.readiness?.reason === 'Ready';
     const isNews = !this.isRoutine || hasRecovered;
-    const [reason, words] = EVENTS[kind].done;
+    const [reason, words] = EVENTS[this.call.kind].done;
     const message = backends ? `${words} (${backends})` : words;
     // One node change updates every load balancer, so the log has a line for the change instead.
-    this.service.log[isNews && this.call.cause !== 'backends' ? 'info' : 'debug']({ backends }, words);
-    if (isNews) this.service.record({ type: 'Normal', reason, message });
+    this.log[isNews && this.call.cause !== 'backends' ? 'info' : 'debug']({ backends }, words);
+    if (isNews) this.record({ type: 'Normal', reason, message });
   }
 
   private describeBackends({ nodes, slices }: Selection): string | undefined {
@@ -114,10 +144,6 @@ export class SyncReporter {
     const namesake = this.parts.caches.services.newest(this.tracked.key);
     if (!namesake || namesake === this.tracked) return;
     const message = `Waiting for the load balancer of an earlier Service of this name to be deleted: ${cause}`;
-    new ServiceReporter(this.parts, namesake).record({
-      type: 'Warning',
-      reason: EVENTS.ensure.failed[0],
-      message,
-    });
+    this.record({ type: 'Warning', reason: EVENTS.ensure.failed[0], message }, namesake);
   }
 }

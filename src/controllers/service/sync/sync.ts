@@ -2,36 +2,23 @@ import type { LoadBalancerRequest, ServiceRequest } from '../../../contract/cont
 import type { CloudCall } from '../../../util/cloud-calls.js';
 import { describeError } from '../../../util/error-text.js';
 import { type Outcome, type Verdict, verdictOn } from '../../../util/verdict.js';
-import { needsCleanup } from '../cache/facts.js';
-import { annotated, type Intent, isSameIntent, withIntent } from '../cache/intent.js';
+import { annotated, checkAnnotationPatch, type Intent, isSameIntent, withIntent } from '../cache/intent.js';
 import { hasFinalizer } from '../cache/ownership.js';
 import { ingressOf, type StoredService, toEndpointSlice, toService } from '../cache/stored.js';
 import type { Selection } from '../nodes/backends.js';
 import type { Parts } from '../parts.js';
-import type { AddressIndex } from '../status/address-index.js';
 import type { DesiredStatus } from '../status/conditions.js';
-import { ServiceGoneError, type ServiceWriter } from '../status/service-writer.js';
-import type { SlowWrites } from '../status/slow-writes.js';
+import { ServiceGoneError } from '../status/service-writer.js';
 import type { StatusKeeper } from '../status/status-keeper.js';
-import type { Tracked } from '../tracked.js';
-import { checkAnnotationPatch } from './annotate.js';
-import { type Call, mayCreate, type Pacing } from './attempt.js';
+import { needsCleanup, type Tracked } from '../tracked.js';
+import { type Call, mayCreate } from './attempt.js';
 import { requireFeatures } from './features.js';
 import { checkStatus } from './ingress.js';
 import type { OwnKeys } from './service-locks.js';
-import { SyncReporter } from './sync-reporter.js';
-
-export interface SyncParts extends Parts {
-  readonly writer: ServiceWriter;
-  readonly slowWrites: SlowWrites;
-  readonly status: StatusKeeper;
-  readonly addresses: AddressIndex;
-  /** The Service's progress has changed. */
-  readonly wake: (key: string) => void;
-}
+import { reportFailure, SyncReporter } from './sync-reporter.js';
 
 /** What a sync holds while it runs. */
-export interface Permits {
+export interface HeldLocks {
   readonly ownKeys: OwnKeys;
   readonly unlock: () => void;
   readonly freeSlot: () => void;
@@ -46,10 +33,11 @@ export class Sync {
   private holdsSlot = true;
 
   constructor(
-    private readonly parts: SyncParts,
+    private readonly parts: Parts,
+    private readonly status: StatusKeeper,
     private readonly tracked: Tracked,
     private readonly call: Call,
-    private readonly permits: Permits,
+    private readonly locks: HeldLocks,
   ) {
     this.reporter = new SyncReporter(parts, tracked, call);
     this.shown = tracked.facts.intent;
@@ -66,11 +54,11 @@ export class Sync {
       isGone = error instanceof ServiceGoneError;
       return verdictOn(error);
     });
-    this.permits.unlock();
+    this.locks.unlock();
     if (!verdict) return void progress.abandon();
     // The watch is about to say that it is gone, or the failure is our own doing. Neither is worth a report.
     if (isGone || (parts.leader.isInterrupted && verdict.outcome !== 'done')) {
-      progress.backOff(verdict, this.pacing());
+      progress.backOff(verdict, parts);
       return verdict.outcome;
     }
     if (call.cause === 'backends')
@@ -83,10 +71,10 @@ export class Sync {
       // A provider that declares updatesDuringFailure has promised to cope with the Service as it is.
       accepted: this.ingress && !parts.provider.updatesDuringFailure ? this.shown : undefined,
     };
-    progress.settle(result, this.permits.ownKeys.keys, this.pacing());
-    parts.wake(tracked.key);
+    progress.settle(result, this.locks.ownKeys.keys, parts);
+    parts.caches.touch(tracked.key);
     this.reporter.ended(verdict);
-    await parts.status.publish(tracked, this.freeSlot);
+    await this.status.publish(tracked, this.freeSlot);
     return verdict.outcome;
   }
 
@@ -96,7 +84,7 @@ export class Sync {
 
   private readonly freeSlot = (): void => {
     this.holdsSlot = false;
-    this.permits.freeSlot();
+    this.locks.freeSlot();
   };
 
   /** After a wait, the worker may have been given up, or the Service may have been edited. */
@@ -114,7 +102,7 @@ export class Sync {
     const isEnsure = mayCreate(call, provider);
     // An update creates nothing, so the backends need not wait for a finalizer to be put back.
     if (isEnsure && !(await this.claim())) return undefined;
-    tracked.progress.call(this.permits.ownKeys.keys);
+    tracked.progress.call(this.locks.ownKeys.keys);
     const accepted = call.isDuringFailure ? tracked.progress.acceptedBeforeRefusal : undefined;
     this.shown = accepted ?? tracked.facts.intent;
     const service = accepted ? withIntent(tracked.facts.service, accepted) : tracked.facts.service;
@@ -122,7 +110,7 @@ export class Sync {
     backends.send(selection);
     if (isEnsure && !accepted) {
       requireFeatures(provider, toService(service));
-      if (this.permits.ownKeys.fault) throw this.permits.ownKeys.fault.error;
+      if (this.locks.ownKeys.fault) throw this.locks.ownKeys.fault.error;
     }
     this.reporter.started(selection);
     return this.callProvider(async (signal) => {
@@ -131,22 +119,21 @@ export class Sync {
       if (!isEnsure) return void (await provider.updateLoadBalancer?.(request));
       const { ingress, mended } = checkStatus(provider.name, await provider.ensureLoadBalancer(request));
       for (const note of mended)
-        this.reporter.service.log.warn(`Mended the status from provider ${provider.name}: ${note}`);
+        this.reporter.log.warn(`Mended the status from provider ${provider.name}: ${note}`);
       this.ingress = ingress;
-      const clash = parts.addresses.publish(tracked, ingress, service.spec.ports ?? []);
-      if (clash) this.reporter.sharesAddress(clash.endpoint, clash.other);
+      this.status.noteAddresses(tracked, ingress, service.spec.ports);
     });
   }
 
   /** Puts the finalizer on. Answers whether the call may follow. */
   private async claim(): Promise<boolean> {
-    const { tracked, parts } = this;
+    const { tracked } = this;
     const { wantedFinalizer = '' } = tracked.facts;
-    if (parts.writer.isClaimed(tracked)) return true;
+    if (this.status.writer.isClaimed(tracked)) return true;
     tracked.progress.claim(this.hasAddress);
-    await parts.status.write(tracked, () => {
+    await this.status.write(tracked, () => {
       this.freeSlot();
-      this.permits.unlock();
+      this.locks.unlock();
     });
     if (tracked.facts.wantedFinalizer !== wantedFinalizer || needsCleanup(tracked.facts)) return false;
     if (!hasFinalizer(tracked.facts.service, wantedFinalizer))
@@ -156,28 +143,30 @@ export class Sync {
 
   private async cleanUp(): Promise<Verdict | undefined> {
     const { tracked, parts } = this;
-    const { writer, caches } = parts;
+    const { writer } = this.status;
+    const { caches } = parts;
     if (!tracked.facts.intent.isDeleted) {
       // Deletion is final, but a change of type may have been undone while our cache lagged.
       await writer.refresh(tracked);
       if (!needsCleanup(tracked.facts) || !this.mayGoOn()) return undefined;
     }
     const wasElsewhere = tracked.progress.status?.readiness === null;
-    tracked.progress.call(this.permits.ownKeys.keys);
-    parts.addresses.withdraw(tracked);
+    tracked.progress.call(this.locks.ownKeys.keys);
+    this.status.noteAddresses(tracked, []);
     this.reporter.started();
     const verdict = await this.callProvider((signal) =>
       parts.provider.ensureLoadBalancerDeleted(this.serviceRequest(signal, tracked.facts.service)),
     );
     if (verdict.outcome !== 'done' && verdict.outcome !== 'elsewhere') return verdict;
 
-    this.permits.unlock();
+    this.locks.unlock();
     const isOurAddress = verdict.outcome === 'done' && !wasElsewhere;
     const release = writer.release(
       tracked,
       (service) => isOurAddress && caches.ownership.finalizerFor(service) !== undefined,
+      this.freeSlot,
     );
-    await parts.slowWrites.watch(tracked, release, this.freeSlot).catch((error: unknown) => {
+    await release.catch((error: unknown) => {
       if (!(error instanceof ServiceGoneError) || !tracked.facts.intent.isDeleted) throw error;
     });
     caches.services.markCleanedUp(tracked);
@@ -190,24 +179,22 @@ export class Sync {
     const { kind } = this.call;
     const onDeadline = (message: string): void => {
       this.freeSlot();
-      this.reporter.service.failed(kind, message);
+      reportFailure(parts.leader, tracked, kind, message);
       tracked.progress.passDeadline(message, this.hasAddress);
-      parts.wake(tracked.key);
+      parts.caches.touch(tracked.key);
     };
-    parts.wake(tracked.key);
+    parts.caches.touch(tracked.key);
     const operation = mayCreate(this.call, parts.provider) ? 'ensure' : kind;
-    return parts.leader
-      .calls('loadBalancers')
-      .run(operation, call, { onDeadline, log: this.reporter.service.log });
+    return parts.leader.calls('loadBalancers').run(operation, call, { onDeadline, log: this.reporter.log });
   }
 
-  private serviceRequest(signal: AbortSignal, stored: StoredService): Required<ServiceRequest> {
-    const { log } = this.reporter.service;
+  private serviceRequest(signal: AbortSignal, stored: StoredService): ServiceRequest {
+    const { log } = this.reporter;
     const annotate = (patch: unknown): Promise<void> => {
-      const stored = this.annotate(patch);
+      const written = this.annotate(patch);
       // If the provider does not await it, a failure must not end the process.
-      stored.catch((error: unknown) => log.warn({ error: describeError(error) }, 'Could not annotate'));
-      return stored;
+      written.catch((error: unknown) => log.warn({ error: describeError(error) }, 'Could not annotate'));
+      return written;
     };
     const { clusterName } = this.parts.settings;
     const service = toService(stored);
@@ -226,18 +213,11 @@ export class Sync {
   }
 
   private async annotate(given: unknown): Promise<void> {
-    const { tracked, parts } = this;
     const patch = checkAnnotationPatch(given);
     this.shown = { ...this.shown, annotations: annotated(this.shown.annotations, patch) };
-    const writing = parts.writer.annotate(tracked, patch);
-    await parts.slowWrites.watch(tracked, writing, this.freeSlot).catch((error: unknown) => {
+    await this.status.writer.annotate(this.tracked, patch, this.freeSlot).catch((error: unknown) => {
       // A Service that is gone has no stored ID left to drop.
       if (!(error instanceof ServiceGoneError) || this.call.kind !== 'delete') throw error;
     });
-  }
-
-  private pacing(): Pacing {
-    const { settings, clock, random } = this.parts;
-    return { settings, now: clock.now(), random };
   }
 }

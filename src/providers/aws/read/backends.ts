@@ -82,6 +82,7 @@ export async function readBackends(
     name: Id,
     providerID: Id,
     labels: {},
+    annotations: {},
     addresses: [],
   }));
   const others = [...(await cache.of(aws, asNodes)).values()].filter(

@@ -50,8 +50,7 @@ export class UnservedBalancers {
     const [namespace = '', name = ''] = balancer.name.split('/');
     const fields = { service: balancer.name };
     try {
-      if (this.context.lookUp && !isStillNeeded(balancer, await this.context.lookUp({ namespace, name })))
-        return true;
+      if (!isStillNeeded(balancer, await this.context.lookUp({ namespace, name }))) return true;
     } catch (error) {
       this.log.warn({ ...fields, err: error }, 'keeping the load balancer of a Service that cannot be read');
       return false;

@@ -257,7 +257,9 @@ it('lists again when the server has gone back in time', async () => {
   rig.add('after');
   // The first watch ends after it has brought events, and the second after it has brought none.
   for (let round = 0; round < 2; round++) await (ends.splice(0).forEach((end) => end()), rig.pass(2000));
-  expect([...replica.cloud.balancers.values()]).toMatchObject([{ name: 'after' }]);
+  expect([...replica.cloud.balancers.values()]).toMatchObject(
+    ['a', 'b', 'c', 'after'].map((name) => ({ name })),
+  );
   expect(
     await replica.metric('kube_ccm_watch_restarts_total', { resource: 'services', reason: 'restored' }),
   ).toBe(1);

@@ -33,6 +33,22 @@ it('takes a burst of nodes to every balancer in little more than one round', asy
   expect(cloud.calls.length).toBeLessThan(1.5 * SERVICES);
 });
 
+it('sends a lone new Node at once, unless more changes to it must follow', async () => {
+  const { start, add, addNode, pass } = managerRig();
+  const { cloud } = start();
+  add();
+  await pass(1000);
+  addNode('ready');
+  await pass(0);
+  expect(cloud.calls.at(-1)!.nodes).toEqual(['ready']);
+  await pass(1000);
+  addNode('uninitialized', { uninitialized: true });
+  await pass(49);
+  expect(cloud.calls.at(-1)!.nodes).toEqual(['ready']);
+  await pass(1);
+  expect(cloud.calls.at(-1)!.nodes).toEqual(['ready', 'uninitialized']);
+});
+
 it('keeps every balancer close while nodes never stop joining', async () => {
   expect((await joinEvery100Ms(120)).fewestNodes()).toBeGreaterThan(70);
 });

@@ -6,7 +6,7 @@ it('looks at each of 10,000 EndpointSlices of one Service only a few times', () 
   const names = Array.from({ length: 10_000 }, (_, index) => `s${10_000 + index}`);
   let looks = 0;
   for (const name of names) {
-    const metadata = { name, namespace: 'default', labels: { [SERVICE_NAME_LABEL]: 'web' } };
+    const metadata = { name, uid: name, namespace: 'default', labels: { [SERVICE_NAME_LABEL]: 'web' } };
     const slice: any = {
       get metadata() {
         return (looks++, metadata);

@@ -86,7 +86,7 @@ describe.each(FAULTS)('while ensure %s', (_, fault) => {
     await pass(5 * MINUTE);
     expect(degraded()).toBeUndefined();
     addNode('b');
-    await pass(MINUTE);
+    await pass(MINUTE - 1);
     expect(degraded()).toBeUndefined();
     await pass(100);
     expect(degraded()).toMatchObject({
@@ -217,14 +217,11 @@ it('says how many nodes each rule left out when there are none', async () => {
     nodeFilter: () => (node: any) => node.name !== 'e',
   });
   ['b', 'c'].forEach((name) => addNode(name, { labels: { [EXCLUDE]: '' } }));
-  addNode('d', { taints: ['karpenter.sh/disrupted'] });
   addNode('e');
   cluster.delete(NODES, { name: 'a' });
   await pass(100);
   expect(degraded().reason).toBe('NoNodes');
-  expect(degraded().message).toMatch(
-    /2 nodes left out \(.*label node.kub.*1 node left out \(.*taint karpenter.*1 node left out \(.*filter/,
-  );
+  expect(degraded().message).toMatch(/2 nodes left out \(.*label node.kub.*1 node left out \(.*filter/);
   expect(await leader().metric('kube_ccm_load_balancer_nodes_left_out', { rule: 'label' })).toBe(2);
   expect(await leader().metric('kube_ccm_load_balancer_nodes')).toBe(1);
   addNode('f');
@@ -275,7 +272,7 @@ it('names the nodes that came and went, in Events and in the default log', async
 
 it('times a round from the node change, not from the end of its settle window', async () => {
   const { addNode, pass, leader } = await serve({}, { nodeSettleMs: 5000 });
-  addNode('b');
+  addNode('b', { ready: false });
   await pass(6000);
   expect(await leader().metric('service_controller_nodesync_latency_seconds_sum')).toBe(5);
 });
