@@ -35,8 +35,9 @@ export function faults({ nodes }: NodeHistory, ours: Facts): string[] {
     want(`${name} taint ${SHUTDOWN_TAINT}`, isShutDown ? ':NoSchedule' : undefined);
     if (!isInitialized) continue;
     want(`${name} label ${TYPE_LABEL}`, instanceType);
-    for (const cidr of ranges) want(`route ${cidr}`, name);
-    if (ranges.length > 0) want(`${name} network`, 'False RouteCreated');
+    // A Node whose machine is gone takes no route from another target.
+    for (const cidr of ranges) if (machine || !ours.has(`route ${cidr}`)) want(`route ${cidr}`, name);
+    if (machine && ranges.length > 0) want(`${name} network`, 'False RouteCreated');
     // Go is the judge of their order, and of which InternalIPs stay beside the kubelet's own.
     const missing = machine?.addresses.find(
       ({ type, address }, index) =>
@@ -47,7 +48,7 @@ export function faults({ nodes }: NodeHistory, ours: Facts): string[] {
   }
   for (const [key, target] of ours) {
     const isWanted = states.some(({ ranges }) => ranges.some((cidr) => key === `route ${cidr}`));
-    if (key.startsWith('route ') && !isWanted && nodes.get(target)?.ranges.length !== 0) want(key, undefined);
+    if (key.startsWith('route ') && !isWanted && target === 'a blackhole') want(key, undefined);
   }
   return found;
 }
@@ -62,7 +63,8 @@ export function rowOf({ nodes }: NodeHistory, { key, go, ours }: Difference): st
   if (node && isDoomed(node) && go === undefined) return 'Machine gone';
   const isRouting = isRoute ? go === node?.name : detail === 'network' && go === 'False RouteCreated';
   if (node && !node.isInitialized && isRouting) return 'Not initialised';
-  const isSpared = isRoute && !node && go === undefined && nodes.get(ours ?? '')?.ranges.length === 0;
+  if (node && !node.machine && isRouting) return 'Range of a lost machine';
+  if (isRoute && !node && go === undefined && ours !== 'a blackhole') return 'Route without a Node';
   const isMarked = detail === 'network' && node?.ranges.length === 0 && go === 'True NoRouteCreated' && !ours;
-  return isSpared || isMarked ? 'Node without a range' : undefined;
+  return isMarked ? 'Node without a range' : undefined;
 }

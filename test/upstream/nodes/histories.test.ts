@@ -58,6 +58,12 @@ describe('a random history leaves the same Nodes and routes as in Go', () => {
       );
     }
     await play([...history.nodes.values()].map((state) => history.leave(state)));
+    const endMachines: NodeStep = {
+      says: 'every route becomes a blackhole',
+      play: async ({ cloud: { machines } }) =>
+        machines.routes.forEach(({ cidr }) => machines.addRoute(cidr, '', true)),
+    };
+    await play([endMachines]);
     expect(await sides.each(observe)).toEqual([new Map(), new Map()]);
   });
 });

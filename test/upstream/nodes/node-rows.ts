@@ -115,6 +115,16 @@ export const NODE_ROWS: Record<string, Row> = {
     go: '192.0.2.1,203.0.113.1,addresses-reordered',
     ours: '203.0.113.1,192.0.2.1,addresses-reordered',
   },
+  'No IP address': {
+    async play(side, name) {
+      await joinFully(side, name);
+      await outlastStalePasses(side, name);
+      side.cloud.machines.instances.get(name)!.addresses = [{ type: 'Hostname', address: name }];
+    },
+    look: addresses,
+    go: 'no-ip-address',
+    ours: '192.0.2.1,no-ip-address',
+  },
   'Opt-out label': {
     play: (side, name) => join(side, name, { labels: { 'kube-ccm/unmanaged': 'true' } }),
     look: progress,
@@ -132,6 +142,22 @@ export const NODE_ROWS: Record<string, Row> = {
     },
     go: 'sooner',
     ours: 'after 40 s',
+  },
+  'Kubelet alive': {
+    async play(side, name) {
+      await joinFully(side, name);
+      const renewTime = new Date().toISOString().replace('Z', '000Z');
+      const lease = { metadata: { name }, spec: { renewTime, leaseDurationSeconds: 600 } };
+      await side.cluster.create('/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases', lease);
+      await setReady(side, name, false);
+      side.cloud.machines.instances.delete(name);
+    },
+    look: async (side, name) => [
+      await presence(side, name),
+      (await warnings(side, name)).includes('NodeNotDeleted'),
+    ],
+    go: ['deleted', false],
+    ours: ['kept', true],
   },
   'Machine not visible yet': {
     async play(side, name) {

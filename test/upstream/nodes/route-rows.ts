@@ -1,5 +1,6 @@
+import { NODES } from '../objects.js';
 import { until } from '../until.js';
-import { CLUSTER_CIDR, join, joinFully, NODE_IP, QUICK_PASSES } from './fleet.js';
+import { CLUSTER_CIDR, join, joinFully, machineFor, NODE_IP, QUICK_PASSES } from './fleet.js';
 import { callsFor, hold, network, type Row, targetOf } from './row.js';
 
 export const ROUTE_ROWS: Record<string, Row> = {
@@ -86,6 +87,32 @@ export const ROUTE_ROWS: Record<string, Row> = {
     look: targetOf('10.244.8.0/24'),
     go: undefined,
     ours: '',
+  },
+  'Route without a Node': {
+    async play(side, name) {
+      side.cloud.machines.instances.set(name, machineFor(name));
+      side.cloud.machines.addRoute('10.244.11.0/24', name);
+    },
+    look: targetOf('10.244.11.0/24'),
+    go: undefined,
+    ours: 'route-without-a-node',
+  },
+  'Range of a lost machine': {
+    isAlone: true,
+    async play(side, name) {
+      side.cloud.machines.addRoute('10.244.12.0/24', 'successor');
+      const spec = { providerID: 'recording://lost', podCIDRs: ['10.244.12.0/24'] };
+      await side.cluster.create(NODES, {
+        metadata: { name },
+        spec,
+        status: { conditions: [{ type: 'Ready', status: 'True' }] },
+      });
+      side.start(QUICK_PASSES, true);
+      await until('it has made some passes', () => side.cloud.machines.counts.routes > 3);
+    },
+    look: targetOf('10.244.12.0/24'),
+    go: 'range-of-a-lost-machine',
+    ours: 'successor',
   },
   'Node without a range': {
     async play(side, name) {
