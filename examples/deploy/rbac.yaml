@@ -65,7 +65,7 @@ metadata:
   name: kube-ccm-node-leases
   namespace: kube-node-lease
 rules:
-  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

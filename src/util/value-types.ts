@@ -10,6 +10,8 @@ export interface ValueType<Value> {
   readonly expectedInCode?: string;
   /** Stands in when the flag is given bare. Such a flag never takes the next argument. */
   readonly bare?: string;
+  /** Of a list, so that an error can name the item at fault. */
+  readonly item?: ValueType<string>;
   /** Turns a flag's text into what a program would give. `earlier` is from an earlier use of the flag. */
   fromText(text: string, earlier?: Value): unknown;
   /** Gives undefined for a bad value. */
@@ -107,6 +109,7 @@ export function duration(minMs = 0, maxHours = Infinity): ValueType<number> {
 export function listOf(item: ValueType<string>): ValueType<readonly string[]> {
   return {
     label: 'list',
+    item,
     expected: `a list in which each item is ${item.expected}`,
     fromText: (typed, earlier = []) => [
       ...earlier,

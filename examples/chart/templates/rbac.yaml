@@ -107,7 +107,7 @@ metadata:
   name: {{ .Release.Name }}-node-leases
   namespace: kube-node-lease
 rules:
-  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -54,7 +54,11 @@ export function parseFlags(table: FlagTable, args: readonly string[]): Map<strin
     // A missing value or a stray quote must not turn a dry run into a live one.
     if (/(^|\s)\p{Pd}+dry[-_]run\b/iu.test(text))
       throw new UsageError(`--${name}: ${quote(text)} holds --dry-run; give that as an argument of its own`);
-    const value = type.check(type.fromText(text.trim(), given.get(name)));
+    const typed = type.fromText(text.trim(), given.get(name));
+    const { item } = type;
+    const badItem = item && (typed as string[]).find((each) => item.check(each) === undefined);
+    if (badItem) throw new UsageError(`--${name}: ${quote(badItem)} is not ${item.expected}`);
+    const value = type.check(typed);
     if (value === undefined) throw new UsageError(`--${name}: ${quote(text)} is not ${type.expected}`);
     given.set(name, value);
   }

@@ -13,6 +13,8 @@ describe.skipIf(await lacksControlPlane())('the route controller on the command 
   async function prepare() {
     const cloud = await RecordingCloud.start();
     onTestFinished(() => cloud.close());
+    for (const name of ['a', 'b', 'c', 'twin', 'other'])
+      cloud.machines.instances.set(name, { state: 'running', providerID: `fake://${name}`, addresses: [] });
     const start = (...flags: string[]) =>
       startManager(
         fromRoot('test/upstream/twin.js'),
@@ -26,7 +28,7 @@ describe.skipIf(await lacksControlPlane())('the route controller on the command 
 
   it("writes as Go's service account, under the built-in role", async () => {
     const { machines, start } = await prepare();
-    machines.addRoute(C, 'gone');
+    machines.addRoute(C, 'gone', true);
     machines.intercept = (call, apply) =>
       'cidr' in call && call.cidr === B ? { error: 'no room' } : apply();
     for (const node of [nodeWith('a', A), nodeWith('b', B)]) await cluster.create(NODES, node);
@@ -50,6 +52,7 @@ describe.skipIf(await lacksControlPlane())('the route controller on the command 
       [A, 'a'],
       [B, 'gone'],
       ['10.244.10.0/24', 'gone'],
+      ['10.244.11.0/24', 'other'],
       ['10.0.0.0/8', 'vpn'],
     ])
       machines.addRoute(cidr!, target!);
@@ -67,7 +70,8 @@ describe.skipIf(await lacksControlPlane())('the route controller on the command 
       '10.244.1.0/24   blocked  twin  the Node a has the same pod range',
       '10.244.2.0/24   move     b     it is routed to the Node gone',
       '10.244.3.0/24   create   c     there is no route',
-      '10.244.10.0/24  delete         no Node has this range; it is routed to the Node gone',
+      '10.244.10.0/24  delete         no Node has this range; it is routed to the Node gone, and goes if that machine stays absent',
+      expect.stringMatching(/^10.244.11.0\/24 +hold +No Node has this range, but .* that machine exists/),
       '',
     ]);
     expect(JSON.parse(json!.stdout()).routes).toContainEqual({
