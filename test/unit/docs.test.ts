@@ -2,26 +2,35 @@ import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, it } from 'vitest';
 import { IGNORED_FLAGS, REFUSED_FLAGS } from '../../src/cli/flags/go-flags.js';
-import { helpText } from '../../src/cli/flags/command-line.js';
+import { FLAG_SECTIONS } from '../../src/cli/flags/flags.js';
+import { CLOUD_SETTINGS } from '../../src/controllers/settings.js';
+import type { SettingTable } from '../../src/util/settings.js';
 import { fromRoot } from '../support/managers.js';
 import { PAGES, readPage } from '../support/markdown.js';
 
+/** The rows that docs/flags.md has for these settings. One that has a `flag` of its own is an option too. */
+function referenceRows(table: SettingTable): string[] {
+  const code = (text?: string) => (text ? `\`${text}\`` : '');
+  return Object.entries(table).map(([key, { flag, default: fallback, help }]) =>
+    `| ${[code(`--${flag ?? key}`), code(flag && key), code(fallback), help.replaceAll('*', '`*`')].join(' | ')} |`.replace(
+      / +/g,
+      ' ',
+    ),
+  );
+}
+
 it('has a flag reference that agrees with the code', () => {
-  const [reference, , ignored, refused] = readPage('docs/flags.md').split(/^## /m);
+  const [, common, cloud, ignored, refused] = readPage('docs/flags.md').split(/^## /m);
   const namesIn = (text = '') => text.match(/(?<=`--)[\w-]+/g);
-  expect(reference).toContain(helpText({ name: 'kube-ccm', servicesOnly: true }));
+  const rowsIn = (text = '') => text.match(/^\| `--.*/gm);
+  expect([rowsIn(common), rowsIn(cloud)]).toEqual([
+    Object.values(FLAG_SECTIONS).flatMap(referenceRows),
+    referenceRows(CLOUD_SETTINGS),
+  ]);
   expect([namesIn(ignored), namesIn(refused)]).toEqual([
     Object.keys(IGNORED_FLAGS).sort(),
     Object.keys(REFUSED_FLAGS).sort(),
   ]);
-});
-
-it('lists exactly the flags that createCloud adds', () => {
-  const sectionsOf = (text: string): string[] => text.match(/^\w.* flags:\n(?: {2}.*\n)+/gm) ?? [];
-  const common = sectionsOf(helpText({ name: 'kube-ccm', servicesOnly: true }));
-  const added = sectionsOf(helpText({ name: 'kube-ccm' })).filter((section) => !common.includes(section));
-  expect(added).not.toEqual([]);
-  expect(sectionsOf(readPage('docs/flags.md').split(/^## /m)[1]!)).toEqual(added);
 });
 
 it('links to every page from the README', () => {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { readCommandLine } from '../../../src/cli/flags/command-line.js';
+import { helpText, readCommandLine } from '../../../src/cli/flags/command-line.js';
 import { DEFAULT_MIGRATION, parseMigrationConfig } from '../../../src/cli/migration-config.js';
 import { placeControllers } from '../../../src/cli/placement.js';
 import { parseLeaseSettings } from '../../../src/kube/lease/settings.js';
@@ -59,6 +59,12 @@ describe('flags', () => {
       flags: { controllers: ['-service', '*'], 'kube-api-qps': -1 },
       settings: { clusterName: '-a-dry-run' },
     });
+  });
+
+  it('lists the flags of the node and route controllers only in a binary that may run them', () => {
+    const lists = (servicesOnly: boolean) =>
+      helpText({ name: 'a', servicesOnly }).includes('--cluster-cidr list');
+    expect([lists(false), lists(true)]).toEqual([true, false]);
   });
 
   it('accepts the flags of newer Go managers', () => {
