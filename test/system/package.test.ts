@@ -30,7 +30,7 @@ const EMBEDDED = `
   await new ServiceController({ kubeConfig, provider, clusterName: 'own', log: pino(), registry: new Registry() }).run(stop);`;
 
 const HANDED_OVER = `
-  import { CoreV1Api } from '@kubernetes/client-node';
+  import { CoreV1Api, makeInformer } from '@kubernetes/client-node';
   import { loadKubeConfig } from 'kube-ccm';
   import { runCloudControllerManager } from 'kube-ccm/cli';
   import { FakeCloudProvider } from 'kube-ccm/testing';
@@ -38,7 +38,8 @@ const HANDED_OVER = `
   await runCloudControllerManager({
     name: 'own',
     async createProvider({ kubeConfig }) {
-      for (const each of [kubeConfig, loaded]) await each.makeApiClient(CoreV1Api).listNode();
+      for (const each of [kubeConfig, loaded])
+        await makeInformer(each, '/api/v1/nodes', () => each.makeApiClient(CoreV1Api).listNode()).start();
       return new FakeCloudProvider();
     },
   });`;
