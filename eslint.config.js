@@ -43,6 +43,21 @@ export default defineConfig(
     },
   },
   { files: ['test/**', 'tools/**'], rules: { '@typescript-eslint/no-explicit-any': 'off' } },
+  { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
+  {
+    files: ['src/**/*.ts'],
+    ignores: ['src/providers/**', 'src/testing/**'],
+    rules: {
+      '@typescript-eslint/no-restricted-imports': [
+        'error',
+        ...['prom-client', 'ipaddr.js'].map((name) => ({
+          name,
+          allowTypeImports: true,
+          message: 'Take it from util/commonjs.cjs, which loads faster.',
+        })),
+      ],
+    },
+  },
   layerRules,
   forbid(
     ['src/providers/**'],

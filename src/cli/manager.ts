@@ -1,10 +1,11 @@
-import { register, Registry } from 'prom-client';
+import type * as Prometheus from 'prom-client';
 import { assembleManager, candidatesFor } from '../controllers/assemble.js';
 import { checkCloud } from '../controllers/check-cloud.js';
 import { CLOUD_PARTS, ROUTE_CONTROLLER } from '../controllers/names.js';
 import { parseSettings } from '../controllers/settings.js';
 import type { Cloud } from '../contract/cloud.js';
 import type { Logger } from '../contract/contract.js';
+import { Registry } from '../util/commonjs.cjs';
 import { describeError } from '../util/error-text.js';
 import { authorController } from './author-controller.js';
 import type { CommandLine } from './flags/command-line.js';
@@ -50,8 +51,8 @@ function skippedControllers(cloud: Cloud, selection: readonly string[]): string[
     .map(([name, parts]) => `${name} does not run: the cloud has no ${parts[0]}`);
 }
 
-function strayMetrics(registry: Registry): string[] {
-  const names = register
+function strayMetrics(registry: Prometheus.Registry): string[] {
+  const names = Registry.globalRegistry
     .getMetricsAsArray()
     .map(({ name }) => name)
     .filter((name) => !registry.getSingleMetric(name));

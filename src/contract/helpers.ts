@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import ipaddr from 'ipaddr.js';
+import { ipaddr } from '../util/commonjs.cjs';
 import type { LoadBalancerNode, Service } from './contract.js';
 
 const KUBE_PROXY_HEALTH_PORT = 10256;

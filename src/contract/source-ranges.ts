@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import ipaddr from 'ipaddr.js';
+import { ipaddr } from '../util/commonjs.cjs';
 import type { Service } from './contract.js';
 import { InvalidServiceError } from './errors.js';
 import { quote } from './text.js';

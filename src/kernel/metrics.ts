@@ -1,4 +1,5 @@
-import { Counter, Gauge, Histogram } from 'prom-client';
+import type * as Prometheus from 'prom-client';
+import { Counter, Gauge, Histogram } from '../util/commonjs.cjs';
 import { whenAborted } from '../util/clock.js';
 
 /** The part of a prom-client Registry that is used. */
@@ -42,15 +43,20 @@ export class Metrics {
 
   constructor(private readonly registry: RegistryLike | undefined) {}
 
-  counter(name: string, help: string, labelNames: string[] = []): Counter {
+  counter(name: string, help: string, labelNames: string[] = []): Prometheus.Counter {
     return this.registered(name, () => new Counter({ name, help, labelNames, registers: [] }));
   }
 
-  histogram(name: string, help: string, buckets: number[], labelNames: string[] = []): Histogram {
+  histogram(name: string, help: string, buckets: number[], labelNames: string[] = []): Prometheus.Histogram {
     return this.registered(name, () => new Histogram({ name, help, buckets, labelNames, registers: [] }));
   }
 
-  gauge(name: string, help: string, labelNames: string[] = [], collect?: (this: Gauge) => void): Gauge {
+  gauge(
+    name: string,
+    help: string,
+    labelNames: string[] = [],
+    collect?: (this: Prometheus.Gauge) => void,
+  ): Prometheus.Gauge {
     return this.registered(name, () => new Gauge({ name, help, labelNames, collect, registers: [] }));
   }
 

@@ -1,4 +1,5 @@
-import { type Counter, exponentialBuckets, type Histogram } from 'prom-client';
+import type { Counter, Histogram } from 'prom-client';
+import { exponentialBuckets } from '../util/commonjs.cjs';
 import type { WorkQueue } from '../util/work-queue.js';
 import type { Metrics } from './metrics.js';
 

@@ -1,7 +1,7 @@
 // Node.js can sign a certificate, but cannot build one. We need only one fixed structure (RFC 5280, section
 // 4.1), and a library for that would be slow to load.
 import { generateKeyPairSync, type KeyObject, randomBytes, sign } from 'node:crypto';
-import ipaddr from 'ipaddr.js';
+import { ipaddr } from './commonjs.cjs';
 
 export interface Subject {
   /** Kubernetes reads the name and the groups as a user's. */

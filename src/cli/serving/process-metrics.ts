@@ -1,5 +1,6 @@
 import { readdir } from 'node:fs/promises';
-import { Counter, Gauge, type Registry } from 'prom-client';
+import type { Registry } from 'prom-client';
+import { Counter, Gauge } from '../../util/commonjs.cjs';
 
 const GAUGES: Record<string, [help: string, read: () => number | Promise<number>]> = {
   process_resident_memory_bytes: ['Resident memory size in bytes.', () => process.memoryUsage.rss()],

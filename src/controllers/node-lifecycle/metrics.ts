@@ -1,4 +1,5 @@
-import { type Counter, exponentialBuckets, type Histogram } from 'prom-client';
+import type { Counter, Histogram } from 'prom-client';
+import { exponentialBuckets } from '../../util/commonjs.cjs';
 import type { Metrics, Reading } from '../../kernel/metrics.js';
 import type { Answer } from '../instances/answer.js';
 import { isAbsent } from './machine-status.js';

@@ -1,4 +1,4 @@
-import ipaddr from 'ipaddr.js';
+import { ipaddr } from '../../util/commonjs.cjs';
 import type { Instances, Route } from '../../contract/cloud.js';
 import { canonicalRange } from '../../contract/source-ranges.js';
 import { cutShort } from '../../kernel/retry.js';

@@ -1,4 +1,5 @@
-import { type Counter, exponentialBuckets, type Histogram } from 'prom-client';
+import type { Counter, Histogram } from 'prom-client';
+import { exponentialBuckets } from '../../util/commonjs.cjs';
 import { type Metrics, type Reading, SECONDS_BUCKETS } from '../../kernel/metrics.js';
 import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
 import type { Clock } from '../../util/clock.js';
