@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { EVENTS, NODES } from '../../src/kube/api.js';
+import { NODES } from '../../src/kube/api.js';
 import { expectAgreement, expectNothingDeadInSilence } from './services/at-rest.js';
 import { steps, take, traits, weathers } from './services/steps.js';
 import { CALM, World } from './services/world.js';
@@ -20,12 +20,6 @@ const PLAIN = {
 const STRIPPED_AFTER_RESTORE = ['create', 'backUp', 'toNodePort', 'restore', 'strip', 'toNodePort'].map(
   (act) => ({ act, target: 0, choice: 0, thenMs: 0 as const }),
 );
-
-/** A hold repeats its Warning, because the server drops an Event after an hour. */
-const holdWarnings = ({ cluster }: World) =>
-  cluster
-    .list<any>(EVENTS)
-    .reduce((sum, { reason, count }) => sum + (reason === 'BackendsHeld' ? count : 0), 0);
 
 it(`keeps its rules through ${numRuns} random histories`, { timeout: 0 }, async () => {
   let calls = 0;
@@ -51,9 +45,9 @@ it(`keeps its rules through ${numRuns} random histories`, { timeout: 0 }, async 
       // The first re-check drops tainted nodes, which a condition may then tell.
       if (world.cluster.list<any>(NODES).some(({ spec }) => spec.taints.length > 0))
         await world.pass(32 * MINUTE);
-      const writes = world.writes - holdWarnings(world);
+      const writes = world.writes - world.holdWarnings;
       await world.pass(65 * MINUTE);
-      expect(world.writes - holdWarnings(world) - writes, 'writes at rest').toBe(0);
+      expect(world.writes - world.holdWarnings - writes, 'writes at rest').toBe(0);
       expect(world.violations).toEqual([]);
       expectNothingDeadInSilence(world);
       calls += world.calls;

@@ -3,6 +3,7 @@ import { assembleManager } from '../../../src/controllers/assemble.js';
 import { parseSettings } from '../../../src/controllers/settings.js';
 import {
   type ApiRequest,
+  EVENTS,
   NODES,
   SERVICES,
   type WatchEvent,
@@ -71,6 +72,10 @@ export class BlindableApi extends UnreliableApi {
   }
 
   override async request(request: ApiRequest) {
+    const { resource, namespace, name = '' } = request;
+    const event =
+      resource === EVENTS && (this.owner.cluster.get<any>(EVENTS, { namespace, name }) ?? request.body);
+    if (event?.reason === 'BackendsHeld') this.owner.holdWarnings++;
     const answer: any = await super.request(request);
     if (request.resource !== NODES || request.query?.limit === '1') return answer;
     this.hasListedNoNodes = this.owner.areNodesHidden;
@@ -113,6 +118,8 @@ export class World {
   weather = CALM;
   addressesIssued = 0;
   writes = 0;
+  /** A hold repeats its Warning, because the server drops an Event after an hour. */
+  holdWarnings = 0;
   calls = 0;
   restores = 0;
   hadApiFailures = false;
