@@ -2,6 +2,8 @@ import type { Cloud, CloudProvider, Logger } from '../../index.js';
 import { buildCloud } from './cloud/cloud.js';
 import { buildProvider } from './provider.js';
 
+export { awsFlags } from './tagging/flags.js';
+
 export interface AwsProviderOptions {
   /** The text of cloud-provider-aws's INI file. */
   readonly cloudConfig?: string;
@@ -9,6 +11,8 @@ export interface AwsProviderOptions {
   readonly log?: Logger;
   /** A prom-client Registry, for the metrics of AWS requests. */
   readonly registry?: { registerMetric(metric: never): void };
+  /** The values of `awsFlags`. Only the whole cloud reads them. */
+  readonly flags?: object;
 }
 
 /** Serves Services with NLBs and Classic ELBs. Rejects a bad configuration, a missing AWS SDK and too small a role. */
@@ -17,11 +21,9 @@ export function createAwsProvider(options: AwsProviderOptions = {}): Promise<Clo
 }
 
 /**
- * The whole cloud: EC2 instances, VPC routes, and load balancers with their inventory. Where the
+ * The whole cloud: EC2 instances, VPC routes, the tagging controller, and load balancers with their inventory. Where the
  * configuration lacks the region, the VPC or the cluster ID, it asks the instance that it runs on.
  */
-export function createAwsCloud(
-  options: AwsProviderOptions = {},
-): Promise<Required<Omit<Cloud, 'controllers'>>> {
+export function createAwsCloud(options: AwsProviderOptions = {}): Promise<Required<Cloud>> {
   return buildCloud(options);
 }

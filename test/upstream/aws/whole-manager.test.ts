@@ -84,7 +84,7 @@ async function underEach<Result>(
   return results as [go: Result, ours: Result];
 }
 
-it("knows each of Go's flags, and warns of the tagging controller", async () => {
+it("knows each of Go's flags, and tags instances and labels Nodes as Go does", async () => {
   const go = rig.start('Go', { flags: ['--help'] });
   await go.exited;
   const goFlags = go.output().match(/(?<=^ +(?:-\w, )?--)[\w-]+/gm)!;
@@ -103,12 +103,22 @@ it("knows each of Go's flags, and warns of the tagging controller", async () => 
     '--resources=instance',
     '--tagging-controller-rate-limit=0.5',
   ];
-  await register('a', { providerID: (await launch(account)).providerID });
-  const manager = rig.start('kube-ccm', { flags });
-  await until('the Node is initialised', async () => isInitialised((await nodes()).a));
-  expect(manager.output()).toMatch(
-    /asks for tagging, which this binary lacks[^]*no effect here: .*--tags --resources/,
-  );
+  const [byGo, byUs] = await underEach({ flags }, async (start) => {
+    const { id, providerID } = await launch(account);
+    await register('a', { providerID });
+    start();
+    const label = await until(
+      'the Node is labelled',
+      async () => (await nodes()).a.labels?.['k8s.io/cloud-provider-aws'],
+    );
+    const { Reservations } = await account.ec2.describeInstances({ InstanceIds: [id] });
+    return [
+      label,
+      ...Reservations![0]!.Instances![0]!.Tags!.map(({ Key, Value }) => `${Key}=${Value}`).sort(),
+    ];
+  });
+  expect(byUs).toEqual(byGo);
+  expect(byGo).toContain('c=3');
 });
 
 it.each([[[]], [['ipv4', 'ipv6']], [['ipv6', 'ipv4']]])(

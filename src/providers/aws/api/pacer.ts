@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Clients } from './sdk.js';
 
-interface Limit {
+export interface Limit {
   /** Requests with the same name share a bucket. */
   readonly name: string;
   readonly size: number;
@@ -40,13 +40,15 @@ export class Pacer {
 
   /** Waits for a token of each bucket that the action draws on. Requests are served in order. */
   async take(client: keyof Clients, action: string, signal: AbortSignal): Promise<void> {
-    for (const limit of limitsOf(client, action)) {
-      const now = performance.now();
-      const fullAt = Math.max(this.fullAt.get(limit.name) ?? now, now) + this.secondMs / limit.perSecond;
-      this.fullAt.set(limit.name, fullAt);
-      const waitMs = fullAt - now - this.refillMs(limit);
-      if (waitMs > 0) await sleep(waitMs, undefined, { signal }).catch(() => signal.throwIfAborted());
-    }
+    for (const limit of limitsOf(client, action)) await this.takeFrom(limit, signal);
+  }
+
+  async takeFrom(limit: Limit, signal: AbortSignal): Promise<void> {
+    const now = performance.now();
+    const fullAt = Math.max(this.fullAt.get(limit.name) ?? now, now) + this.secondMs / limit.perSecond;
+    this.fullAt.set(limit.name, fullAt);
+    const waitMs = fullAt - now - this.refillMs(limit);
+    if (waitMs > 0) await sleep(waitMs, undefined, { signal }).catch(() => signal.throwIfAborted());
   }
 
   /** AWS has throttled the action, so someone else draws on its buckets too. */

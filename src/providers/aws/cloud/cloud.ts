@@ -5,6 +5,8 @@ import { createMetrics } from '../api/metrics.js';
 import { loadSdk } from '../api/sdk.js';
 import { parseConfig } from '../config/config.js';
 import { type buildProvider, checkRoleAtStart, loadBalancerProvider } from '../provider.js';
+import { taggingController } from '../tagging/controller.js';
+import { readTaggingSettings } from '../tagging/settings.js';
 import { completeFromHost, metadataUrl } from './host.js';
 import { AwsInstances } from './instances.js';
 import { AwsInventory } from './inventory.js';
@@ -12,11 +14,12 @@ import { AwsRoutes } from './routes.js';
 import { readSettings } from './settings.js';
 
 export async function buildCloud(
-  { cloudConfig, log, registry }: Parameters<typeof buildProvider>[0],
+  { cloudConfig, log, registry, flags }: Parameters<typeof buildProvider>[0] & { flags?: object },
   tuning: Tuning = DEFAULT_TUNING,
-): Promise<Required<Omit<Cloud, 'controllers'>>> {
+): Promise<Required<Cloud>> {
   const typed = parseConfig(cloudConfig, log);
   const settings = readSettings(typed, log);
+  const tagging = readTaggingSettings(flags);
   const [connect, metrics] = [await loadSdk(typed), createMetrics(registry)];
   const asTyped = new Account(typed, connect, metrics, tuning);
   const config = await completeFromHost(typed, asTyped, metadataUrl(typed, process.env), log).finally(() =>
@@ -33,6 +36,7 @@ export async function buildCloud(
     inventory: new AwsInventory(account, loadBalancers),
     instances: new AwsInstances(account, settings),
     routes: new AwsRoutes(account, settings.routeTableId),
+    controllers: { tagging: taggingController(account, tagging) },
     close: async () => account.close(),
   };
 }

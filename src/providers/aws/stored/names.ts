@@ -1,5 +1,6 @@
 import { defaultLoadBalancerName, type Service } from '../../../index.js';
 import { digest } from './digest.js';
+import type { Tags } from './tags.js';
 import type { Listener } from '../spec/model.js';
 
 export function namePrefix({ metadata }: Service): string {
@@ -38,3 +39,11 @@ export const elbGroupName = (service: Service): string => `k8s-elb-${defaultLoad
 export const PROXY_POLICY = 'k8s-proxyprotocol-enabled';
 
 export const tlsPolicyName = (policy: string): string => `k8s-SSLNegotiationPolicy-${policy}`;
+
+/** On a Node whose instance has the tags of the tagging controller. cloud-provider-aws writes the same. */
+export const TAGGED_LABEL = 'k8s.io/cloud-provider-aws';
+
+export function taggedLabelValue(tags: Tags): string {
+  const pairs = Object.entries(tags).map(([key, value]) => `${key}=${value}`);
+  return digest('md5', 32, pairs.sort().join());
+}

@@ -87,7 +87,7 @@ describe.skipIf(lacksMoto)('the AWS provider, when AWS misbehaves', () => {
         aws.intercept = async (_, apply) => {
           const isThisCall = aws.calls.length === index + 1;
           if (failure === 'refused' ? !isThisCall : aws.calls.length <= index) return apply();
-          if (failure === 'refused') throw new Refusal('AccessDenied', 'injected', 403);
+          if (failure === 'refused') throw new Refusal('InvalidConfigurationRequest', 'injected');
           if (isThisCall && index === actions.length - 1) await apply().catch(() => {});
           throw new Refusal('InternalFailure', 'injected', 500);
         };
