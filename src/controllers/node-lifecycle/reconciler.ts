@@ -79,6 +79,8 @@ export class LifecycleReconciler {
       else this.review(name);
       return DONE;
     } catch (error) {
+      // The watch may show a deletion before its answer is lost.
+      if (caches.nodes.get(name)?.node.uid !== facts.node.uid) return DONE;
       const [reason, what] =
         planFor(facts).kind === 'delete'
           ? ['DeletingNodeFailed', `Failed deleting node ${name}`]

@@ -58,7 +58,10 @@ export class Conditions {
     if (conditionToWrite(facts, statuses)) this.queue.add(node.name);
     const now = kernel.clock.now();
     const since = this.pendingSince.get(node.name) ?? now;
-    const isPending = network?.status !== 'False' && statuses.some(({ kind }) => kind === 'pending');
+    // A Node that has had its routes is not worth a Warning merely because they cannot be checked.
+    const isPending = statuses.some(
+      (status) => status.kind === 'pending' && (status.awaitsCall || network?.status !== 'False'),
+    );
     if (isPending) this.pendingSince.set(node.name, since);
     else this.pendingSince.delete(node.name);
 

@@ -73,8 +73,7 @@ export class RouteController implements Controller {
       leader,
       kernel,
     });
-    const isUnrouted = (facts: NodeFacts): boolean =>
-      reconciler.statusesOf(facts).some((status) => 'why' in status);
+    const isUnrouted = (facts: NodeFacts): boolean => reconciler.isUnrouted(facts);
     metrics.unrouted.from(() => caches.nodes.all().filter(isUnrouted).length, leader.over);
     kernel.log.info({ clusterCIDRs }, 'The route controller is running');
     if (clusterCIDRs.length === 0)
@@ -96,7 +95,7 @@ export class RouteController implements Controller {
     const planAll = (): Parameters<typeof previewRoutes>[0] =>
       table.cidrs().flatMap((cidr) => {
         const observed = table.observe(cidr);
-        return observed ? { cidr, observed, planned: plan(cidr, observed) } : [];
+        return observed ? { cidr, observed, planned: plan(observed) } : [];
       });
     await Promise.all(
       planAll().flatMap(({ planned }) => (planned.lookUps ?? []).map((route) => targets.lookUp(route))),

@@ -15,6 +15,8 @@ export type NodeRouteStatus =
       readonly why: string;
       /** The cloud asked for a retry later, which is no fault. */
       readonly isPostponed?: boolean;
+      /** A call is due or under way, so the wait is for more than a check. */
+      readonly awaitsCall?: boolean;
     };
 
 export interface NetworkCondition {
@@ -31,7 +33,7 @@ const ROUTED: NetworkCondition = {
   reason: ROUTED_REASON,
   message: 'Every pod range is routed to this Node',
 };
-const IN_PROGRESS: NodeRouteStatus = { kind: 'pending', why: 'the cloud is slow to list or to make routes' };
+const IN_PROGRESS = { kind: 'pending', why: 'the cloud is slow to list or to make routes' } as const;
 
 export function nodeRouteStatus(
   facts: NodeFacts,
@@ -58,7 +60,7 @@ export function nodeRouteStatus(
   if (isRouted) return { kind: 'routed' };
   const failure = write?.node?.uid === node.uid ? write.failure : undefined;
   const why = desired.kind === 'blocked' && listAt === undefined ? desired.why : failure?.message;
-  if (why === undefined) return IN_PROGRESS;
+  if (why === undefined) return { ...IN_PROGRESS, awaitsCall: call !== undefined };
   const isBlind = observed.ownershipOf(facts) === 'absent' || (list.isEmpty && network?.status === 'False');
   const mayWork =
     desired.kind !== 'ensure' ||

@@ -34,11 +34,11 @@ type Steps = Omit<RoutePlan, 'desired'>;
 const FRESH_LIST_MS = 120_000;
 const LIST_NOW: Steps = { listAt: -Infinity };
 
-export function plan(cidr: string, observed: RouteObservation): RoutePlan {
+export function plan(observed: RouteObservation): RoutePlan {
   const desired = desiredRoute(observed);
   if (desired.kind === 'ask') return { desired };
   if ('owner' in desired) return { desired, ...planOwned(desired, observed) };
-  if (desired.kind === 'unclaimed') return { desired, ...planUnclaimed(cidr, desired.routes, observed) };
+  if (desired.kind === 'unclaimed') return { desired, ...planUnclaimed(desired.routes, observed) };
   return { desired, ...awaitOwnRoute(observed) };
 }
 
@@ -60,13 +60,20 @@ function reliance(routes: readonly Route[], observed: RouteObservation): string[
   return routes.flatMap((route) => (route.blackhole ? [] : (observed.departureAt(route)?.node.name ?? [])));
 }
 
-function planUnclaimed(cidr: string, unclaimed: readonly Route[], observed: RouteObservation): Steps {
+function failedDeletion(write: RouteWrite | undefined): Problem | undefined {
+  if (!write?.failure || write.node || write.failure.isRequested) return undefined;
+  const message = `No Node has this range, but its route cannot be deleted: ${write.failure.message}`;
+  return { cause: 'write_failed', message };
+}
+
+function planUnclaimed(unclaimed: readonly Route[], observed: RouteObservation): Steps {
   const { write, list, now } = observed;
-  const judged = unclaimed.map((route) => judgeUnclaimed(route, cidr, observed));
+  const judged = unclaimed.map((route) => judgeUnclaimed(route, observed));
+  const holds = judged.flatMap(({ ruling }) => (ruling.kind === 'hold' ? ruling.hold : []));
   const watching = {
     lookUps: judged.filter(({ needsLookUp }) => needsLookUp).map(({ route }) => route),
     planAgainAt: Math.min(...judged.map(({ judgeAgainAt }) => judgeAgainAt)),
-    hold: judged.flatMap(({ ruling }) => (ruling.kind === 'hold' ? ruling.hold : []))[0],
+    hold: holds[0] ?? failedDeletion(write),
   };
   const routes = judged.filter(({ ruling }) => ruling.kind === 'destroy').map(({ route }) => route);
   if (routes.length === 0) return { ...watching, ...(list.isCurrent ? awaitOwnRoute(observed) : LIST_NOW) };

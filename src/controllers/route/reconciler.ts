@@ -93,13 +93,17 @@ export class RouteReconciler {
     memory.onChange((name) => this.reviewAround(name));
   }
 
-  statusesOf(facts: NodeFacts): NodeRouteStatus[] {
+  isUnrouted(facts: NodeFacts): boolean {
+    return this.statusesOf(facts).some((status) => 'why' in status);
+  }
+
+  private statusesOf(facts: NodeFacts): NodeRouteStatus[] {
     const { table } = this.options;
     const isIgnored = !facts.isInitialized || table.ownershipOf(facts) === 'excluded';
     return facts.cidrs.map((cidr) => {
       if (isIgnored) return { kind: 'ignored' };
       const observed = table.observe(cidr);
-      const status = observed && nodeRouteStatus(facts, plan(cidr, observed), observed);
+      const status = observed && nodeRouteStatus(facts, plan(observed), observed);
       if (status && (status.kind !== 'pending' || !this.lister.failure)) return status;
       return {
         kind: 'pending',
@@ -110,7 +114,7 @@ export class RouteReconciler {
 
   private planOf(cidr: string): RoutePlan | undefined {
     const observed = this.options.table.observe(cidr);
-    return observed && plan(cidr, observed);
+    return observed && plan(observed);
   }
 
   private nodeChanged({ key, old, entry }: Change<NodeFacts>): void {
@@ -142,7 +146,17 @@ export class RouteReconciler {
     const cidrs = table.cidrs();
     leader.reporter.releaseAllBut(new Set([...cidrs, ...caches.nodes.all().map(({ node }) => node.name)]));
     this.strays.clear();
+    this.askAboutAbsent();
     return cidrs.filter((cidr) => this.review(cidr)?.call).length > 0;
+  }
+
+  /** A new machine is often invisible at first, and until it is found its Node takes no route from another. */
+  private askAboutAbsent(): void {
+    const { caches, table, lookups } = this.options;
+    for (const facts of caches.nodes.all()) {
+      if (table.ownershipOf(facts) === 'absent' && this.isUnrouted(facts))
+        void lookups?.ask(facts.node, { fresh: true });
+    }
   }
 
   /** Starts whatever the destination's plan calls for. */
@@ -152,7 +166,7 @@ export class RouteReconciler {
     for (const facts of table.claimantsOf(cidr)) this.conditions.review(facts);
     const observed = table.observe(cidr);
     if (!observed) return undefined;
-    const planned = plan(cidr, observed);
+    const planned = plan(observed);
     const { desired, call, listAt, lookUps = [], planAgainAt = Infinity, hold } = planned;
     const holders =
       desired.kind === 'keep' ? [] : observed.routes.flatMap((route) => observed.nodesAt(route));

@@ -1,6 +1,5 @@
 import { ipaddr } from '../../util/commonjs.cjs';
 import type { Instances, Route } from '../../contract/cloud.js';
-import { canonicalRange } from '../../contract/source-ranges.js';
 import { cutShort } from '../../kernel/retry.js';
 import type { Clock } from '../../util/clock.js';
 import type { InstanceMemory } from '../instances/instance-memory.js';
@@ -8,7 +7,7 @@ import type { NodeFacts } from '../instances/node-facts.js';
 import type { Settings } from '../settings.js';
 import type { NodeOwnership, RouteObservation, RouteWrite } from './observation.js';
 import type { RouteNodes } from './route-nodes.js';
-import { isForeign, leadsTo } from './target.js';
+import { destinationOf, isForeign, leadsTo } from './target.js';
 import type { Targets } from './targets.js';
 
 export interface RouteTableOptions {
@@ -38,7 +37,7 @@ export function sortRoutes(listed: readonly Route[]): { byCidr: Map<string, Rout
   const byCidr = new Map<string, Route[]>();
   const odd: unknown[] = [];
   for (const route of listed as readonly (Route | null)[]) {
-    const cidr = route && isWellTyped(route) ? canonicalRange(route.cidr.trim()) : undefined;
+    const cidr = route && isWellTyped(route) ? destinationOf(route) : undefined;
     // A copy, because a provider may change the objects that it gave out.
     if (route && cidr) byCidr.set(cidr, [...(byCidr.get(cidr) ?? []), { ...route }]);
     else odd.push(route);

@@ -1,17 +1,24 @@
 import type { CloudNode, Route } from '../../contract/cloud.js';
 import { canonicalIP } from '../../contract/helpers.js';
-import { Index } from '../../kernel/view.js';
+import { canonicalRange } from '../../contract/source-ranges.js';
 import { isSameJson } from '../../util/same-json.js';
-import { isSameMachine, type NodeFacts } from '../instances/node-facts.js';
+import { isSameMachine } from '../instances/node-facts.js';
 
-const canonicalAddress = (address: string): string => canonicalIP(address) ?? address;
+export const canonicalAddress = (address: string): string => canonicalIP(address) ?? address;
+
+/** In canonical form. Undefined if it is no range. */
+export const destinationOf = ({ cidr }: Route): string | undefined => canonicalRange(cidr.trim());
 
 /** It leads to a gateway, or to something else that is no machine. */
 export const isForeign = ({ blackhole, providerID, nodeName, address }: Route): boolean =>
   !blackhole && !providerID && !nodeName && !address;
 
 /** Whether the route has this Node as its target, even if it is a blackhole. */
-function names({ providerID, nodeName, address }: Route, node: CloudNode, ignoresCase?: boolean): boolean {
+export function names(
+  { providerID, nodeName, address }: Route,
+  node: CloudNode,
+  ignoresCase?: boolean,
+): boolean {
   if (providerID) return node.providerID !== '' && isSameMachine(providerID, node.providerID, ignoresCase);
   if (nodeName) return nodeName === node.name;
   const hop = address && canonicalAddress(address);
@@ -39,40 +46,4 @@ export function isSameTarget(first: CloudNode, second: CloudNode): boolean {
 export function describeRoute({ blackhole, providerID, nodeName, address }: Route): string {
   if (blackhole) return 'a blackhole';
   return providerID || (nodeName && `the Node ${nodeName}`) || address || 'a target that is no Node';
-}
-
-/** All spellings of a providerID end alike. */
-const lastPartOf = (providerID: string): string =>
-  providerID.slice(providerID.lastIndexOf('/') + 1).toLowerCase();
-
-/** Finds Nodes by pod range, and by what a route can point at. */
-export class NodeIndex<Entry extends NodeFacts> {
-  private readonly index = new Index();
-
-  constructor(
-    private readonly entries: { get(name: string): Entry | undefined },
-    private readonly ignoresCase: boolean | undefined,
-  ) {}
-
-  /** Call it when that Node has come or gone, or has another range or target. */
-  update(name: string): void {
-    const { node, cidrs = [] } = this.entries.get(name) ?? {};
-    const addresses = node?.addresses.map(({ address }) => canonicalAddress(address)) ?? [];
-    this.index.set(name, cidrs.concat(addresses, node?.providerID ? lastPartOf(node.providerID) : []));
-  }
-
-  withRange(cidr: string): Entry[] {
-    return this.named(this.index.find(cidr)).filter(({ cidrs }) => cidrs.includes(cidr));
-  }
-
-  at(route: Route): Entry[] {
-    const { providerID, nodeName, address = '' } = route;
-    const term = providerID ? lastPartOf(providerID) : canonicalAddress(address);
-    const candidates = !providerID && nodeName ? [nodeName] : this.index.find(term);
-    return this.named(candidates).filter(({ node }) => names(route, node, this.ignoresCase));
-  }
-
-  private named(names: readonly string[]): Entry[] {
-    return names.flatMap((name) => this.entries.get(name) ?? []);
-  }
 }

@@ -67,7 +67,7 @@ export class Targets {
 
   private identityOf(route: Route): Identity | undefined {
     const { lookups, nodes } = this.options;
-    const known = (nodes.at(route)[0] ?? nodes.departureAt(route))?.node;
+    const known = nodes.departureAt(route)?.node;
     const identity = {
       name: known?.name ?? route.nodeName ?? '',
       providerID: route.providerID || (known?.providerID ?? ''),

@@ -17,7 +17,7 @@ const WAIT_MS = 30_000;
 const ANSWER_LIFE_MS = 60_000;
 
 /** Whether a route to a range that no Node has may go. */
-export function judgeUnclaimed(route: Route, cidr: string, observed: RouteObservation): UnclaimedRoute {
+export function judgeUnclaimed(route: Route, observed: RouteObservation): UnclaimedRoute {
   const { now } = observed;
   const judged = (evidence: Evidence, needsLookUp = false, againAt = Infinity): UnclaimedRoute => ({
     route,
@@ -28,7 +28,7 @@ export function judgeUnclaimed(route: Route, cidr: string, observed: RouteObserv
   if (route.blackhole) return judged({ isPositive: true, remainingMs: 0 });
   const target = observed.targetOf(route);
   const departure = observed.departureAt(route);
-  if (departure?.isWatched && (departure.cidrs.includes(cidr) || observed.nodesAt(route).length === 0)) {
+  if (departure?.isWatched) {
     const dueAt = departure.goneAt + WAIT_MS;
     const isAnswered = typeof target === 'object' && target.askedAt >= departure.goneAt;
     const evidence = { isPositive: isAnswered && isGone(target), remainingMs: dueAt - now };

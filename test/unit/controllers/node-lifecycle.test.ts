@@ -55,6 +55,23 @@ describe('a Node whose machine is terminated', () => {
     expect(await rig.held('cloud_blind')).toBe(1);
   });
 
+  it('is not reported as held when the answer to its deletion is lost', async () => {
+    const { cluster, start, addNode, pass } = managerRig();
+    const cloud = new FakeCloud();
+    cloud.addMachine('a').state = 'terminated';
+    addNode('a', DOWN);
+    const replica = start({ cloud: { instances: cloud.instances } });
+    replica.intercept = async (request) => {
+      const answer = await cluster.request(request);
+      if (request.verb !== 'delete') return answer;
+      await new Promise(setImmediate);
+      throw new Error('the connection was reset');
+    };
+    await pass(MINUTE);
+    expect(cluster.list(NODES)).toEqual([]);
+    expect((await replica.metric('kube_ccm_nodes_held', { cause: 'write_failed' })) ?? 0).toBe(0);
+  });
+
   it('is not deleted on a stale answer from a cache', async () => {
     const rig = await withNodeDown();
     rig.hooks.describe = (request) =>

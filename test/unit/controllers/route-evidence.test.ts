@@ -104,6 +104,24 @@ describe('a route whose Node has gone', () => {
     },
   );
 
+  it.for(WAYS)('goes if the Node registers with another range and is deleted again, by %s', async (by) => {
+    const stage = await withOneNode(by);
+    await stage.remove('a', 3 * SECOND);
+    await stage.add(nodeWith('a', B));
+    await stage.remove('a');
+    expect(stage.routes.table).toEqual([]);
+  });
+
+  it('is reported for as long as the cloud refuses to delete it', async () => {
+    const stage = await withOneNode();
+    stage.routes.before = (call) => call.startsWith('delete') && Promise.reject(new Error('denied'));
+    await stage.remove('a', 2 * MINUTE);
+    expect(await stage.held('write_failed')).toBe(1);
+    stage.routes.before = () => {};
+    await stage.advance(5 * MINUTE);
+    expect([stage.routes.table, await stage.held('write_failed')]).toEqual([[], 0]);
+  });
+
   it('costs no list of all Nodes', async () => {
     const { cluster, start, addNode, pass } = managerRig();
     const routes = new TestRoutes();
@@ -190,6 +208,33 @@ describe('a route that no Node has ever explained', () => {
     },
   );
 
+  it.for(['nodeName', 'address'] as const)(
+    'stays if a restore brought back the Node of an earlier machine with the same %s',
+    async (by) => {
+      const stage = await withOneNode(by);
+      const address = '192.0.2.7';
+      const earlier = nodeWith('b', B, { providerID: 'fake://earlier', address });
+      stage.machines.addMachine('b');
+      const route = { cidr: C, [by]: { nodeName: 'b', address }[by] };
+      stage.routes.table.push(route);
+      await stage.restart({ whileDown: () => stage.apply(earlier) });
+      await stage.advance(5 * MINUTE);
+      expect(stage.routes.table).toContainEqual(route);
+      await stage.remove('b', 5 * MINUTE);
+      expect(stage.routes.table).toContainEqual(route);
+    },
+  );
+
+  it('is given to a Node within a minute after its new machine has become visible', async () => {
+    const stage = await withOneNode();
+    stage.routes.table.push({ cidr: B, providerID: stage.machines.addMachine('old').providerID });
+    await stage.advance(MINUTE);
+    await stage.add(nodeWith('b', B));
+    stage.machines.addMachine('b');
+    await stage.advance(MINUTE);
+    expect(stage.verdict('b')).toBe('False RouteCreated');
+  });
+
   it('is not given to a Node whose own machine is gone', async () => {
     const stage = await withOneNode();
     stage.routes.table.push({ cidr: B, providerID: stage.machines.addMachine('lost').providerID });
@@ -271,6 +316,18 @@ describe('a route that is missing', () => {
       expect(stage.verdict('b')).toBe('False RouteCreated');
     },
   );
+
+  it('has a Warning on a Node that had it, when the call that makes it again hangs', async () => {
+    const { cluster, start, addNode, pass } = managerRig();
+    const routes = new TestRoutes();
+    addNode('a', { podCIDRs: [A] });
+    start({ cloud: { routes } });
+    await pass(90 * SECOND);
+    routes.table = [];
+    routes.before = (call) => call !== 'list' && new Promise(() => {});
+    await pass(90 * SECOND);
+    expect(cluster.list(EVENTS)).toMatchObject([{ reason: 'FailedToCreateRoute' }]);
+  });
 
   it.for([
     ['the call hangs', 'ensure', () => new Promise(() => {}), 'the cloud is slow'],
