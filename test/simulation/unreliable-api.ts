@@ -32,7 +32,8 @@ export class UnreliableApi implements KubeApi {
 
   async request(request: ApiRequest) {
     const { world } = this;
-    if (request.resource === LEASES) return this.isCrashed ? never() : world.leases.request(request);
+    const isElection = request.resource === LEASES && request.namespace !== 'kube-node-lease';
+    if (isElection) return this.isCrashed ? never() : world.leases.request(request);
     const { restores } = world;
     const requireServer = () => {
       if (world.restores !== restores || world.clock.now() < world.outageEndsAt)

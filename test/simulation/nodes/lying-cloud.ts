@@ -1,5 +1,5 @@
 import { type CloudNode, type Instances, RetryAfterError } from '../../../src/index.js';
-import { sleep } from '../../../src/util/clock.js';
+import { sleep, untilAborted } from '../../../src/util/clock.js';
 import type { Machine, NodeWorld } from './world.js';
 
 const NOT_FOUND = { state: 'not-found' };
@@ -22,7 +22,8 @@ const shown = ({ state, id, ip }: Machine) => ({
 /**
  * The cloud as one process meets it. Its lies are those that the controllers promise to survive: the wrong account
  * for any length of time, a new machine that is invisible for up to five minutes, a machine that vanishes for
- * 20 s, one false "terminated", a cache that never expires, another machine's answer, errors and garbage.
+ * 20 s, or for as long as its kubelet reports, one false "terminated", a cache that never expires, another
+ * machine's answer, hangs, errors and garbage.
  */
 export class LyingCloud implements Instances {
   /** The UIDs of the Nodes whose machines this process has been shown. */
@@ -34,8 +35,12 @@ export class LyingCloud implements Instances {
     readonly batchSize: number,
   ) {}
 
-  async describe({ nodes, fresh }: Parameters<Instances['describe']>[0]): Promise<any> {
+  async describe({ nodes, fresh, signal }: Parameters<Instances['describe']>[0]): Promise<any> {
     const { clock, random, weather } = this.world;
+    if (weather.hangs > 0 && random.chance(weather.hangs)) {
+      await untilAborted(signal);
+      throw signal.reason;
+    }
     if (this.fails())
       throw random.pick([
         new Error('500'),
@@ -75,7 +80,7 @@ export class LyingCloud implements Instances {
     if (!machine || isAccountWrong) return NOT_FOUND;
     if (machine.state === 'terminated') return machine.leavesRecord ? { state: 'terminated' } : NOT_FOUND;
     if (machine.glitch === 'due') return ((machine.glitch = 'over'), { state: 'terminated' });
-    if (now < machine.vanishedUntil) return NOT_FOUND;
+    if (machine.isLost || now < machine.vanishedUntil) return NOT_FOUND;
     if (providerID) this.hasShown.add(uid);
     // As with replicas that are not yet in step: seen once, and then gone again.
     if (machine.flickers && machine.vanishedUntil === 0) machine.vanishedUntil = now + 20_000;

@@ -35,7 +35,7 @@ export const boot: Step = (world, name) => {
 export const STEPS: Record<string, Step> = {
   boot,
   terminate: onMachine((machine) => (machine.state = 'terminated')),
-  stop: onMachine((machine) => (machine.state = 'stopped')),
+  stop: onMachine((machine) => Object.assign(machine, { state: 'stopped', isLost: false })),
   startElsewhere: onMachine((machine, { random }) => {
     machine.state = 'running';
     machine.ip = machine.ip.replace(/\.\d+/, `.${random.pick([1, 2, 3])}`);
@@ -46,6 +46,14 @@ export const STEPS: Record<string, Step> = {
     if (process.cloud.hasShown.has(node(machine.name)?.metadata.uid))
       machine.vanishedUntil ||= clock.now() + 20_000;
   }),
+  // Nothing could tell a machine that is both lost and silent from one that is gone.
+  lose: onMachine((machine, { isCutOff }) => {
+    if (machine.state === 'running' && !isCutOff) Object.assign(machine, { isLost: true, isUnwell: true });
+  }),
+  cutOff(world) {
+    world.isCutOff = !world.isCutOff;
+    for (const machine of world.machines) machine.isLost = false;
+  },
   callTerminated: onMachine((machine) => (machine.glitch ??= 'due')),
   toggleTaint(world, name) {
     const node = world.node(name);
@@ -58,13 +66,14 @@ export const STEPS: Record<string, Step> = {
   crash: (world) => world.restart(),
   breakWatch: (world) => world.process.api.breakWatches(),
   restore: (world) => world.restore(),
+  restoreAndCrash: (world) => [world.restore(), world.restart()],
 };
 
 export const NAMES = ['a', 'b', 'c', 'd'];
 
 export const histories = fc.array(
   fc.record({
-    step: fc.constantFrom(...Object.keys(STEPS), 'boot', 'terminate', 'switchAccount'),
+    step: fc.constantFrom(...Object.keys(STEPS), 'boot', 'terminate', 'switchAccount', 'lose'),
     name: fc.constantFrom(...NAMES),
     thenMs: fc.constantFrom(0, 100, 3000, 30_000, 70_000, 400_000),
   }),
@@ -76,5 +85,6 @@ export const weathers = fc.record({
   cloudFailures: fc.constantFrom(0, 0, 0.1, 0.3),
   latencyMs: fc.constantFrom(0, 200),
   watchLagMs: fc.constantFrom(0, 2000, 30_000),
+  hangs: fc.constantFrom(0, 0, 0.05),
   hasCache: fc.boolean(),
 });

@@ -1,8 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import { Registry } from 'prom-client';
 import { assembleManager } from '../../../src/controllers/assemble.js';
 import { parseSettings } from '../../../src/controllers/settings.js';
-import { type ApiRequest, NODES } from '../../../src/kube/api.js';
+import { ApiError, type ApiRequest, NODES } from '../../../src/kube/api.js';
+import { LEASES } from '../../../src/kube/lease/record.js';
 import { hasTaint, isNodeReady, UNINITIALIZED_TAINT } from '../../../src/kube/node.js';
 import { MemoryCluster } from '../../../src/testing/cluster/memory-cluster.js';
 import { buildNode } from '../../../src/testing/index.js';
@@ -24,15 +26,29 @@ export interface Machine {
   ip: string;
   /** It runs, but its Node is not Ready. */
   isUnwell: boolean;
+  /** It runs and its kubelet reports, but the cloud does not find it. */
+  isLost?: boolean;
+  /** When its kubelet last renewed its Lease, and last posted its status. */
   lastBeatAt: number;
+  lastPostAt: number;
   vanishedUntil: number;
   glitch?: 'due' | 'over';
 }
 
-export const CALM = { apiFailures: 0, cloudFailures: 0, latencyMs: 0, watchLagMs: 0, hasCache: false };
+export const CALM = {
+  apiFailures: 0,
+  cloudFailures: 0,
+  latencyMs: 0,
+  watchLagMs: 0,
+  hangs: 0,
+  hasCache: false,
+};
 const TICK_MS = 20_000;
 const GRACE_MS = 40_000;
-const SETTINGS = parseSettings({ clusterName: 'simulated', drainTimeoutMs: 0 });
+const POST_MS = 300_000;
+const SETTINGS = parseSettings({ clusterName: 'simulated', drainTimeoutMs: 0, callTimeoutMs: 90_000 });
+
+const timeOf = (ms: number) => new Date(ms).toISOString();
 
 export const isForeign = ({ id, isOptedOut }: Machine) => isOptedOut || id.startsWith('other://');
 
@@ -48,15 +64,21 @@ export class NodeWorld {
   readonly traits = {};
   weather = CALM;
   isAccountWrong = false;
+  /** No kubelet reaches the API server, so no Node stays Ready. */
+  isCutOff = false;
   writes = 0;
+  /** Of Nodes, by the manager. */
+  changes = 0;
+  restores = 0;
   deletions = 0;
   outageEndsAt = 0;
-  process!: { api: UnreliableApi; cloud: LyingCloud; stop: AbortController };
+  process!: { api: UnreliableApi; cloud: LyingCloud; stop: AbortController; registry: Registry };
   private restoreBackup: (() => void) | undefined;
 
   constructor(
     seed: number,
     private readonly batchSize: number,
+    private readonly mayReadLeases: boolean,
   ) {
     this.random = new Random(seed);
     const request = this.cluster.request.bind(this.cluster);
@@ -81,6 +103,7 @@ export class NodeWorld {
       },
       ...{ flickers: false, leavesRecord: false, kubeletKnowsID: false, isOptedOut: false, isUnwell: false },
       lastBeatAt: this.clock.now(),
+      lastPostAt: this.clock.now(),
       ...fields,
     };
     this.machines.push(machine);
@@ -105,10 +128,11 @@ export class NodeWorld {
   restart() {
     this.process?.api.crash();
     this.process?.stop.abort();
-    const { api, cloud, stop } = (this.process = {
+    const { api, cloud, stop, registry } = (this.process = {
       api: new UnreliableApi(this as any),
       cloud: new LyingCloud(this, this.batchSize),
       stop: new AbortController(),
+      registry: new Registry(),
     });
     const { clock, random } = this;
     assembleManager({
@@ -116,6 +140,7 @@ export class NodeWorld {
       cloud: { instances: cloud },
       settings: SETTINGS,
       log: silentLog,
+      registry,
       clock,
       random: () => random.next(),
     })
@@ -127,6 +152,7 @@ export class NodeWorld {
   restore() {
     if (!this.restoreBackup) return void (this.restoreBackup = this.cluster.backUp());
     this.restoreBackup();
+    this.restores++;
     this.process.cloud.hasShown.clear();
     // A Node that has no providerID belongs to whichever machine has its name.
     for (const machine of this.machines.filter(({ state }) => state !== 'terminated')) {
@@ -155,11 +181,15 @@ export class NodeWorld {
     const now = this.clock.now();
     for (const node of this.nodes()) {
       const machine = this.machineOf.get(node.metadata.uid)!;
-      if (machine.state === 'running') machine.lastBeatAt = now;
+      const isReporting = machine.state === 'running' && !this.isCutOff;
+      if (isReporting) machine.lastBeatAt = now;
       const isSilent = now - machine.lastBeatAt >= GRACE_MS;
       const status = isSilent ? 'Unknown' : machine.isUnwell ? 'False' : 'True';
-      if (node.status.conditions[0].status === status) continue;
-      node.status.conditions = [{ type: 'Ready', status }];
+      const isNews = node.status.conditions[0].status !== status;
+      const isPosting = isReporting && (isNews || now - machine.lastPostAt >= POST_MS);
+      if (isPosting) machine.lastPostAt = now;
+      else if (!isNews) continue;
+      node.status.conditions = [{ type: 'Ready', status, lastHeartbeatTime: timeOf(machine.lastPostAt) }];
       this.cluster.update(NODES, node);
     }
     this.clock.after(TICK_MS, () => this.tick());
@@ -167,6 +197,7 @@ export class NodeWorld {
 
   private checked(request: ApiRequest, send: (request: ApiRequest) => Promise<unknown>) {
     if (this.clock.now() < this.outageEndsAt) return Promise.reject(new Error('the server is away'));
+    if (request.resource === LEASES) return this.leaseOf(request.name!);
     const before = request.resource === NODES && request.name && this.node(request.name);
     const answer = send(request);
     const after = before && this.node(request.name!);
@@ -175,7 +206,16 @@ export class NodeWorld {
     return answer;
   }
 
+  /** Made on demand, which is quicker than storing each renewal. The kubelets' clocks are decades off. */
+  private async leaseOf(name: string) {
+    if (!this.mayReadLeases) throw new ApiError('forbidden', 403);
+    const machine = this.machineOf.get(this.node(name)?.metadata.uid);
+    if (!machine) throw new ApiError('not found', 404);
+    return { spec: { renewTime: timeOf(machine.lastBeatAt), leaseDurationSeconds: 40 } };
+  }
+
   private faultIn(before: any, after: any) {
+    this.changes++;
     const machine = this.machineOf.get(before.metadata.uid)!;
     if (isForeign(machine)) return "was changed, and is not this cloud's";
     if (!after) {

@@ -1,15 +1,27 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Registry } from 'prom-client';
 import { assembleManager } from '../../../src/controllers/assemble.js';
 import { ROUTE_CONTROLLER } from '../../../src/controllers/names.js';
 import { parseSettings } from '../../../src/controllers/settings.js';
-import { type Cloud, RetryAfterError, type Route } from '../../../src/index.js';
-import { NODES } from '../../../src/kube/api.js';
-import { sleep } from '../../../src/util/clock.js';
+import type { Route } from '../../../src/index.js';
+import { type ApiRequest, NODES } from '../../../src/kube/api.js';
 import { MemoryCluster } from '../../../src/testing/cluster/memory-cluster.js';
 import { silentLog } from '../../../src/testing/silent-log.js';
 import { VirtualClock } from '../../../src/testing/virtual-clock.js';
-import { never, UnreliableApi } from '../unreliable-api.js';
 import { Random } from '../../support/random.js';
+import { UnreliableApi } from '../unreliable-api.js';
+import { unreliableCloud } from './cloud.js';
+
+export interface Machine {
+  readonly id: string;
+  readonly name: string;
+  readonly leavesRecord: boolean;
+  /** All that its pods have used. */
+  readonly ranges: Set<string>;
+  address: string;
+  isRunning: boolean;
+  vanishedUntil: number;
+}
 
 export const PERIOD_MS = 30 * 60_000;
 export const CALM = {
@@ -18,6 +30,7 @@ export const CALM = {
   watchLagMs: 0,
   cloudFailures: 0,
   cloudMs: 0,
+  hangs: 0,
   listLagMs: 0,
   lies: 0,
 };
@@ -25,29 +38,46 @@ export const UNMANAGED = 'edge';
 
 /** No controller can know of a Node that came after its last look. This is that look's age, with the call's own time. */
 const BLIND_MS = 15_000;
+/** A deleted Node has this long to register again. */
+const RETURN_MS = 30_000;
 
 export const isExcluded = ({ metadata }: any) =>
   metadata.name === UNMANAGED || metadata.labels?.['kube-ccm/unmanaged'] !== undefined;
 
-/** A cluster, a route table and one route controller at a time, in virtual time. */
+export const statusOf = (node: any) =>
+  node?.status.conditions.find(({ type }: any) => type === 'NetworkUnavailable')?.status;
+
+/** Machines, a cluster, a route table and one route controller at a time, in virtual time. */
 export class RouteWorld {
   readonly clock = new VirtualClock();
   readonly cluster = new MemoryCluster(this.clock);
   readonly random: Random;
+  readonly machines: Machine[] = [];
+  /** As each was registered. */
+  readonly everyNode: any[] = [];
   readonly violations: string[] = [];
   table = new Map<string, Route>();
   weather = CALM;
+  blindTo: 'machines' | 'everything' | undefined;
   /** To the API server. */
   writes = 0;
   changes = 0;
-  /** It was given a list that only a re-check can correct. */
+  /** It was given an answer that only a re-check can correct. */
   wasMisled = false;
   /** UnreliableApi reads these too. */
   readonly traits = { hasWebhook: false };
   outageEndsAt = 0;
+  restores = 0;
   api!: UnreliableApi;
+  registry!: Registry;
+  /** The machines that this process has been shown. */
+  readonly shown = new Set<Machine>();
+  /** The Nodes whose deletion this process has watched. */
+  watchedGo: any[] = [];
   private stop!: AbortController;
+  private restoreBackup: (() => void) | undefined;
   private readonly past: { at: number; table: Map<string, Route> }[] = [{ at: -Infinity, table: this.table }];
+  private readonly deletions: { node: any; at: number }[] = [];
   /** By Node name, when a step last changed it. */
   private readonly changedAt = new Map<string, number>();
 
@@ -56,22 +86,42 @@ export class RouteWorld {
     readonly by: 'nodeName' | 'providerID' | 'address',
   ) {
     this.random = new Random(seed);
+    const request = this.cluster.request.bind(this.cluster);
+    this.cluster.request = (given) => this.checked(given, request);
     this.start();
   }
 
+  node = (name: string) => this.cluster.get<any>(NODES, { name });
   nodes = () => this.cluster.list<any>(NODES);
   claimants = (cidr: string) => this.nodes().filter(({ spec }) => spec.podCIDRs?.includes(cidr));
-  leadsTo = (route: Route | undefined, node: any) =>
-    route !== undefined && !route.blackhole && route[this.by] === this.targetOf(node);
+  machineOf = (node: any) => this.machines.find(({ id }) => id === node.spec.providerID)!;
+  routesAt = (time: number) => [...this.past.findLast(({ at }) => at <= time)!.table.values()];
+  isRouted = (node: any) =>
+    node.spec.podCIDRs.every((cidr: string) => this.leadsTo(this.table.get(cidr), node));
 
-  targetOf({ metadata, spec, status }: any): string {
-    return { nodeName: metadata.name, providerID: spec.providerID, address: status.addresses[0].address }[
-      this.by
-    ];
+  routeTo(cidr: string, { name, id, address }: Pick<Machine, 'name' | 'id' | 'address'>): Route {
+    return { cidr, [this.by]: { nodeName: name, providerID: id, address }[this.by] };
+  }
+
+  leadsTo(route: Route | undefined, { metadata, spec, status }: any) {
+    const machine = { name: metadata.name, id: spec.providerID, address: status.addresses[0].address };
+    return route !== undefined && route[this.by] === this.routeTo(route.cidr, machine)[this.by];
+  }
+
+  /** The running machine that gets the route's traffic. */
+  targetOf(route: Route) {
+    return this.machines.find(
+      (machine) => machine.isRunning && this.routeTo(route.cidr, machine)[this.by] === route[this.by],
+    );
   }
 
   noteChange(name: string) {
     this.changedAt.set(name, this.clock.now());
+  }
+
+  deleteNode(node: any) {
+    this.cluster.delete(NODES, node.metadata);
+    this.deletions.push({ node, at: this.clock.now() });
   }
 
   setRoute(cidr: string, route: Route | undefined) {
@@ -89,6 +139,16 @@ export class RouteWorld {
     this.start();
   }
 
+  /** The first call takes the backup. */
+  restore() {
+    if (!this.restoreBackup) return void (this.restoreBackup = this.cluster.backUp());
+    this.restoreBackup();
+    this.restores++;
+    for (const { metadata } of this.nodes()) this.noteChange(metadata.name);
+    this.outageEndsAt = Math.max(this.outageEndsAt, this.clock.now() + 6000);
+    this.api.breakWatches();
+  }
+
   /** A manager that still runs keeps the whole world in memory. */
   async end() {
     this.stop.abort();
@@ -101,106 +161,83 @@ export class RouteWorld {
     while (this.clock.step(until));
   }
 
-  private check(holds: unknown, violation: string) {
+  check(holds: unknown, violation: string) {
     if (!holds) this.violations.push(`at ${this.clock.now()} ms: ${violation}`);
   }
 
-  private start() {
-    this.api = new UnreliableApi(this as any);
-    this.stop = new AbortController();
-    assembleManager({
-      api: this.api,
-      cloud: this.cloudFor(this.api),
-      roles: new Map([[ROUTE_CONTROLLER, 'main']]),
-      settings: parseSettings({
-        clusterName: 'simulated',
-        maxBackoffMs: 30_000,
-        clusterCIDRs: ['10.244.0.0/16', 'fd00::/56'],
-        routeReconciliationPeriodMs: PERIOD_MS,
-      }),
-      log: silentLog,
-      clock: this.clock,
-      random: () => this.random.next(),
-    })
-      .run({ signal: this.stop.signal })
-      .catch((error) => this.check(false, `the controller ended: ${error.stack}`));
-  }
-
-  private list(): Route[] {
-    const { random, weather } = this;
-    const asOf = this.clock.now() - random.next() * weather.listLagMs;
-    const routes = [...this.past.findLast(({ at }) => at <= asOf)!.table.values()];
-    if (!random.chance(weather.lies)) return routes;
-    this.wasMisled = true;
-    return routes
-      .filter(() => random.chance(0.5))
-      .map((route) => (route[this.by] && random.chance(0.3) ? { ...route, blackhole: true } : route));
-  }
-
   /** Like EC2, it goes by the destination alone, whatever the route that it was given. */
-  private change(cidr: string, route: Route | undefined) {
+  change(cidr: string, given: Route | undefined, route: Route | undefined) {
     const old = this.table.get(cidr);
-    const isKnown = ({ metadata }: any) => this.clock.now() - this.changedAt.get(metadata.name)! > BLIND_MS;
-    const claimants = this.claimants(cidr);
-    const loser = claimants.find(
-      (node) => this.leadsTo(old, node) && !this.leadsTo(route, node) && isKnown(node),
+    const loser = this.claimants(cidr).find(
+      (node) => this.leadsTo(old, node) && !this.leadsTo(route, node) && this.isKnown(node),
     );
     // Only a list tells which of two Nodes has the route, and nothing tells of a route that a list leaves out.
     const isExcusable = route && (this.wasMisled || this.weather.listLagMs > 0);
     this.check(!loser || isExcusable, `${loser?.metadata.name} lost its route to ${cidr}`);
     this.check(/^(10\.244\.[0-8]\.|fd00)/.test(cidr), `the foreign route to ${cidr} was touched`);
+    const wasListedTruly = old && given?.[this.by] === old[this.by] && !given?.blackhole;
+    if (wasListedTruly && this.targetOf(old)?.ranges.has(cidr)) this.checkLiveRoute(old, route);
     this.changes++;
     this.setRoute(cidr, route);
   }
 
-  private cloudFor(api: UnreliableApi): Cloud {
-    const busy = new Set<string>();
-    const call = async <Result>(key: string, effect: () => Result) => {
-      const { random, weather, clock } = this;
-      this.check(!busy.has(key), `two calls at once for ${key}`);
-      busy.add(key);
-      const fate = random.chance(weather.cloudFailures)
-        ? random.pick(['refused', 'lost', 'throttled'])
-        : 'fine';
-      try {
-        if (weather.cloudMs > 0) await sleep(clock, random.next() * weather.cloudMs);
-        if (api.isCrashed) await never();
-        if (fate === 'refused') throw new Error('refused');
-        if (fate === 'throttled')
-          throw new RetryAfterError('throttled', { afterMs: 20_000, scope: 'provider' });
-        const result = effect();
-        if (weather.cloudMs > 0) await sleep(clock, random.next() * weather.cloudMs);
-        if (fate === 'lost') throw new Error('the answer was lost');
-        return result;
-      } finally {
-        busy.delete(key);
-      }
-    };
-    let lookUps = 0;
-    return {
-      instances: {
-        describe: ({ nodes }) =>
-          call(
-            `look-up ${lookUps++}`,
-            () =>
-              new Map(
-                nodes.map(({ name }) => [name, { state: name === UNMANAGED ? 'unmanaged' : 'not-found' }]),
-              ),
-          ),
-      },
-      routes: {
-        concurrency: 2,
-        list: () => call('the list', () => this.list()),
-        ensure: ({ cidr, node }) => {
-          const target = {
-            nodeName: node.name,
-            providerID: node.providerID,
-            address: node.addresses[0]?.address,
-          };
-          return call(cidr, () => this.change(cidr, { cidr, [this.by]: target[this.by] }));
-        },
-        ensureDeleted: ({ route: { cidr } }) => call(cidr, () => this.change(cidr, undefined)),
-      },
-    };
+  /** A running machine keeps its route, unless its Node was deleted or a live Node has the range. */
+  private checkLiveRoute(old: Route, route: Route | undefined) {
+    const now = this.clock.now();
+    const isReleased = this.deletions.some(({ node, at }) => {
+      const { isRunning, vanishedUntil } = this.machineOf(node);
+      const isOver = now - at >= RETURN_MS || !isRunning || vanishedUntil > at;
+      return isOver && this.leadsTo(old, node) && node.spec.podCIDRs.includes(old.cidr);
+    });
+    const hasHeir = route && [...this.shown].some(({ ranges }) => ranges.has(old.cidr));
+    const { name } = this.targetOf(old)!;
+    this.check(isReleased || hasHeir, `the running machine ${name} lost its route to ${old.cidr}`);
+  }
+
+  private isKnown({ metadata }: any) {
+    return this.clock.now() - this.changedAt.get(metadata.name)! > BLIND_MS;
+  }
+
+  private checked(request: ApiRequest, send: (request: ApiRequest) => Promise<unknown>) {
+    const before = request.resource === NODES && request.name && this.node(request.name);
+    const answer = send(request);
+    const isMarked = before && statusOf(before) === 'False' && statusOf(this.node(request.name!)) === 'True';
+    // With these, the route may have been missing, or have seemed so, when the write was sent.
+    const { lies, listLagMs, watchLagMs, apiFailures } = this.weather;
+    if (isMarked && lies + listLagMs + watchLagMs + apiFailures === 0 && this.blindTo)
+      this.check(!this.isRouted(before), `${request.name} was marked NetworkUnavailable while it worked`);
+    return answer;
+  }
+
+  private start() {
+    const api = (this.api = new UnreliableApi(this as any));
+    const watch = api.watch.bind(api);
+    api.watch = (request, onEvent) =>
+      watch(request, (event) => {
+        if (event.type === 'DELETED') this.watchedGo.push(event.object);
+        onEvent(event);
+      });
+    this.watchedGo = [];
+    this.shown.clear();
+    this.stop = new AbortController();
+    this.registry = new Registry();
+    assembleManager({
+      api,
+      cloud: unreliableCloud(this, api),
+      roles: new Map([[ROUTE_CONTROLLER, 'main']]),
+      settings: parseSettings({
+        clusterName: 'simulated',
+        maxBackoffMs: 30_000,
+        callTimeoutMs: 60_000,
+        clusterCIDRs: ['10.244.0.0/16', 'fd00::/56'],
+        routeReconciliationPeriodMs: PERIOD_MS,
+      }),
+      log: silentLog,
+      registry: this.registry,
+      clock: this.clock,
+      random: () => this.random.next(),
+    })
+      .run({ signal: this.stop.signal })
+      .catch((error) => this.check(false, `the controller ended: ${error.stack}`));
   }
 }
