@@ -37,8 +37,9 @@ async function auditNodes({ cluster, members }: Fleet): Promise<string[]> {
   );
 }
 
-function auditRoutes({ members }: Fleet, { owner, cloud }: FlakyCloud): string[] {
-  const wanted = [...members.values()]
+function auditRoutes({ members, outsiders }: Fleet, { owner, cloud }: FlakyCloud): string[] {
+  const kept = outsiders.all.filter(({ keepsRouteUntil }) => keepsRouteUntil === Infinity);
+  const wanted = [...members.values(), ...kept]
     .filter(({ name }) => ownerOf(name) === owner)
     .map(({ cidr, name }) => `${cidr} to ${name}`);
   const actual = [...cloud.machines.routes.values()].map(({ cidr, nodeName }) => `${cidr} to ${nodeName}`);
@@ -82,7 +83,7 @@ export async function audit(churn: Churn, clouds: readonly FlakyCloud[]): Promis
 
   for (const { owner, cloud } of clouds) {
     for (const { name, uid } of cloud.balancers.values()) {
-      if (churn.services.get(uid)?.owner !== owner)
+      if (churn.services.get(uid)?.owner !== owner && uid !== churn.lostService)
         problems.push(`leaked: the ${owner}'s balancer for ${name} (${uid})`);
     }
   }

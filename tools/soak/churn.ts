@@ -33,6 +33,8 @@ const specOf = ({ owner, port }: Pick<Wanted, 'owner' | 'port'>) => ({
 export class Churn {
   readonly services = new Map<string, Wanted>();
   readonly fleet: Fleet;
+  /** The UID of the Service that the last restore lost. Its balancer must stay. */
+  lostService: string | undefined;
   steps = 0;
 
   constructor(
@@ -59,6 +61,15 @@ export class Churn {
   remove({ name, uid }: Wanted): Promise<unknown> {
     this.services.delete(uid);
     return this.cluster.delete(`${SERVICES}/${name}`);
+  }
+
+  /** Gives the UID of a Service that is in no wish. */
+  async createUnwished(owner: Owner): Promise<string> {
+    const created = await this.cluster.create(
+      SERVICES,
+      service(`lost-${this.steps}`, specOf({ owner, port: 1 })),
+    );
+    return created.metadata.uid;
   }
 
   #anyService = () => this.random.pick([...this.services.values()]);

@@ -6,6 +6,15 @@ import type { Churn, Owner } from './churn.js';
 export const FAILURE_RATE = 0.1;
 export const LONGEST_CALL_MS = 150;
 
+export const CALL_TIMEOUT_MS = 10_000;
+const HANG_RATE = 0.002;
+
+/** Now and then a call outlasts its deadline, and then has no effect. */
+export async function mayHang(random: Random): Promise<{ error: string } | undefined> {
+  if (!random.chance(HANG_RATE)) return undefined;
+  return sleep(CALL_TIMEOUT_MS + 1000, { error: 'the call hung' });
+}
+
 export interface FlakyContext {
   readonly churn: Churn;
   readonly random: Random;
@@ -33,6 +42,8 @@ export class FlakyCloud {
     cloud.intercept = async (call, apply) => {
       this.lastCaller = call.by;
       this.#judge(call);
+      const hang = await mayHang(context.random);
+      if (hang) return hang;
       this.#busy.set(call.uid, call);
       await sleep(context.random.next() * LONGEST_CALL_MS);
       this.#busy.delete(call.uid);
@@ -44,6 +55,9 @@ export class FlakyCloud {
     const { churn, fault } = this.context;
     const running = this.#busy.get(uid);
     if (running) fault(`overlap: ${by} sent ${op} for ${name} during the ${running.op} of ${running.by}`);
+
+    if (op === 'delete' && uid === churn.lostService)
+      fault(`wrongly deleted: ${by} deleted the balancer of ${name}, which a restore lost`);
 
     const seenPort = this.#seenPorts.get(uid) ?? 0;
     if (op === 'ensure') this.#seenPorts.set(uid, Math.max(seenPort, ports[0]!));

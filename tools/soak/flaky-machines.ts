@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { MachineCall, MachineReply, RecordingMachines } from '../../test/upstream/recording-machines.js';
 import type { Owner } from './churn.js';
-import { FAILURE_RATE, type FlakyContext, LONGEST_CALL_MS } from './flaky-cloud.js';
+import { FAILURE_RATE, type FlakyContext, LONGEST_CALL_MS, mayHang } from './flaky-cloud.js';
 import { type Member, ownerOf } from './fleet.js';
 
 const LIE_RATE = 0.03;
@@ -10,6 +10,8 @@ const LIE_RATE = 0.03;
 export class FlakyMachines {
   failures = 0;
   lies = 0;
+  /** Until then the credentials show an empty account. */
+  blindUntil = 0;
   readonly #busyRanges = new Set<string>();
   readonly #routed = new WeakSet<Member>();
   readonly #justDenied = new WeakSet<Member>();
@@ -24,6 +26,8 @@ export class FlakyMachines {
       const cidr = 'cidr' in call ? call.cidr : '';
       if (this.#busyRanges.has(cidr))
         fault(`overlap: ${call.by} sent ${call.op} for ${cidr} during another call`);
+      const hang = await mayHang(random);
+      if (hang) return hang;
       if (cidr) this.#busyRanges.add(cidr);
       await sleep(random.next() * LONGEST_CALL_MS);
       this.#busyRanges.delete(cidr);
@@ -37,15 +41,19 @@ export class FlakyMachines {
   #carryOut(call: MachineCall, apply: () => MachineReply): MachineReply {
     if (call.op === 'instances')
       return { instances: Object.fromEntries(call.nodes.map(({ name }) => [name, this.#describe(name)])) };
+    if (this.#isBlind()) return call.op === 'routes' ? { routes: [] } : { error: 'no such route table' };
     const reply = apply();
     if (call.op !== 'routes') this.#judgeRoute(call);
     return reply;
   }
 
+  #isBlind = () => performance.now() < this.blindUntil;
+
   /** Now and then it denies a live machine, but never twice in a row. */
   #describe(name: string): any {
     const { churn, random } = this.context;
     if (ownerOf(name) !== this.owner) return { state: 'unmanaged' };
+    if (this.#isBlind()) return { state: 'gone' };
     const member = churn.fleet.members.get(name);
     if (!member || this.#justDenied.delete(member) || !random.chance(LIE_RATE))
       return churn.fleet.machineOf(name);
@@ -57,6 +65,9 @@ export class FlakyMachines {
   /** A manager may lag, so a route counts as lost only once its Node has had it. */
   #judgeRoute({ by, op, cidr }: { by: string; op: string; cidr: string }): void {
     const { churn, fault } = this.context;
+    const outsider = churn.fleet.outsiders.all.find((candidate) => candidate.cidr === cidr);
+    if (op === 'deleteRoute' && outsider && performance.now() < outsider.keepsRouteUntil)
+      fault(`route lost: ${by} took ${cidr} from ${outsider.name}, which runs`);
     const member = [...churn.fleet.members.values()].find((candidate) => candidate.cidr === cidr);
     if (!member || ownerOf(member.name) !== this.owner) return;
     if (this.machines.routes.get(cidr)?.nodeName === member.name) this.#routed.add(member);

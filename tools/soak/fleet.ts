@@ -3,8 +3,12 @@ import type { Cluster } from '../../test/upstream/cluster.js';
 import { addressList, EXCLUDE_LABEL, NODES } from '../../test/upstream/objects.js';
 import { UNINITIALIZED } from '../bench/big-node.js';
 import type { Owner } from './churn.js';
+import { Outsiders } from './outsiders.js';
 
-export const CLUSTER_CIDR = '100.64.0.0/16';
+export const CLUSTER_CIDR = '100.64.0.0/15';
+const KUBELET_LEASES = '/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases';
+/** A machine that still runs keeps its route this long after its Node is deleted. */
+const RETURN_MS = 30_000;
 
 /** A machine that exists, and what its Node should look like. */
 export interface Member {
@@ -14,8 +18,8 @@ export interface Member {
   state: 'running' | 'stopped';
   isReady: boolean;
   isExcluded: boolean;
-  /** A new machine is invisible to look-ups until then. */
-  readonly visibleAt: number;
+  /** It is invisible to look-ups until then. Infinity if only its kubelet's Lease shows that it lives. */
+  visibleAt: number;
 }
 
 /** A Node's name begins with the cloud that has its machine. To the other cloud it is unmanaged. */
@@ -28,6 +32,7 @@ const rangesFrom = (first: number) =>
 /** Changes machines and their Nodes at random. */
 export class Fleet {
   readonly members = new Map<string, Member>();
+  readonly outsiders = new Outsiders();
   /** Their machines are terminated, and a manager must delete their Nodes. */
   readonly #ending = new Set<Member>();
   /**
@@ -35,7 +40,7 @@ export class Fleet {
    * its own, because a manager leaves alone any route to the range of an unmanaged Node.
    */
   readonly #freeRanges = { pair: rangesFrom(0), veteran: rangesFrom(128) };
-  readonly counts = { joined: 0, terminated: 0 };
+  readonly counts = { joined: 0, terminated: 0, leftRunning: 0 };
   #addresses = 0;
 
   constructor(
@@ -48,7 +53,7 @@ export class Fleet {
     return this.members.size + this.#ending.size;
   }
 
-  async add(owner: Owner): Promise<void> {
+  async add(owner: Owner): Promise<Member> {
     const name = `${owner}-${this.counts.joined++}`;
     const cidr = this.#freeRanges[owner].pop()!;
     const visibleAt = performance.now() + (this.random.chance(0.3) ? 2000 : 0);
@@ -62,6 +67,11 @@ export class Fleet {
       isExcluded: false,
       visibleAt,
     });
+    await this.register(name, cidr);
+    return this.members.get(name)!;
+  }
+
+  async register(name: string, cidr: string): Promise<void> {
     await this.cluster.create(NODES, {
       metadata: { name },
       spec: { podCIDR: cidr, taints: [{ key: UNINITIALIZED, value: 'true', effect: 'NoSchedule' }] },
@@ -69,9 +79,38 @@ export class Fleet {
     });
   }
 
+  /** From now on its Node is not Ready and the cloud cannot find it, but its kubelet reports. */
+  async hide(member: Member): Promise<void> {
+    await this.cluster.create(KUBELET_LEASES, { metadata: { name: member.name } });
+    member.visibleAt = Infinity;
+    await this.renewLeases();
+    await this.#setReady(member, false, 'running');
+  }
+
+  async renewLeases(): Promise<void> {
+    const spec = { renewTime: new Date().toISOString().replace('Z', '000Z'), leaseDurationSeconds: 40 };
+    for (const { name, visibleAt } of this.members.values())
+      if (visibleAt === Infinity) await this.cluster.patch(`${KUBELET_LEASES}/${name}`, { spec });
+  }
+
+  /** Deletes a Node of this owner, and leaves its machine running. */
+  async deleteNodeOnly(owner: Owner): Promise<void> {
+    const member = this.#changeable().find(({ name }) => ownerOf(name) === owner);
+    if (!member) return;
+    this.members.delete(member.name);
+    const ended = this.outsiders.replace('deleted', {
+      ...member,
+      keepsRouteUntil: performance.now() + RETURN_MS,
+    });
+    if (ended) this.#freeRanges[ownerOf(ended.name)].push(ended.cidr);
+    await this.cluster.delete(`${NODES}/${member.name}`);
+    this.counts.leftRunning++;
+  }
+
   async change(): Promise<void> {
     await this.#forgetDeleted();
-    const member = this.random.pick([...this.members.values()]);
+    const member = this.random.pick(this.#changeable());
+    if (!member) return;
     const node = await this.cluster.find(`${NODES}/${member.name}`);
     if (!node) throw new Error(`a live Node was deleted: ${member.name}`);
     // Without a providerID, a manager rightly waits for minutes before it believes that a machine has gone.
@@ -87,10 +126,15 @@ export class Fleet {
   }
 
   machineOf(name: string) {
-    const member = this.members.get(name);
+    const outsider = this.outsiders.all.find((machine) => machine.name === name);
+    const member = this.members.get(name) ?? (outsider && { ...outsider, state: 'running', visibleAt: 0 });
     if (!member) return { state: 'terminated' };
     if (performance.now() < member.visibleAt) return { state: 'gone' };
     return { state: member.state, providerID: providerIDOf(name), addresses: addressList(member.address) };
+  }
+
+  #changeable(): Member[] {
+    return [...this.members.values()].filter(({ visibleAt }) => visibleAt !== Infinity);
   }
 
   #newAddress(): string {

@@ -40,14 +40,17 @@ function report(soak: Soak, minutes: number, seed: number): string {
   const total = (amounts: number[]) => digits(amounts.reduce((sum, amount) => sum + amount));
   const calls = clouds.flatMap(({ cloud }) => [cloud.totalCalls, ...Object.values(cloud.machines.counts)]);
   const failures = [...clouds, ...machines].map((part) => part.failures);
-  const { joined, terminated } = churn.fleet.counts;
+  const { joined, terminated, leftRunning } = churn.fleet.counts;
   const heap = trend(soak, 'heapBytes').map((bytes) => `${(bytes / 1e6).toFixed(1)} MB`);
   return table(
     ['Soak', `${minutes} minutes, seed ${seed}`],
     [
       ['Machine', `${describeMachine()}, Node ${process.versions.node}`],
       ['Changes to Services and Nodes', digits(churn.steps)],
-      ['Nodes', `${digits(joined)} joined, ${digits(terminated)} went with their machines`],
+      [
+        'Nodes',
+        `${digits(joined)} joined, ${digits(terminated)} went with their machines, ${leftRunning} without`,
+      ],
       ['Cloud calls', `${total(calls)}, of which ${total(failures)} failed`],
       ['Live machines that a look-up denied', total(machines.map(({ lies }) => lies))],
       [
@@ -55,6 +58,8 @@ function report(soak: Soak, minutes: number, seed: number): string {
         `${counts.SIGKILL} by SIGKILL, ${counts.SIGTERM} by SIGTERM, ${counts.lostLeases} by a lost Lease`,
       ],
       ['API server restarts', digits(counts.apiServerRestarts)],
+      ['Restores of etcd', digits(counts.restores)],
+      ['Spells of a blind cloud', digits(counts.blindSpells)],
       ['Audits passed', digits(counts.audits)],
       ['Heap, third and last quarter', heap.join(', ')],
       [

@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { cpSync, readdirSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { say } from '../bench/progress.js';
 import type { Cluster } from '../../test/upstream/cluster.js';
@@ -8,7 +8,7 @@ import type { RecordingCloud } from '../../test/upstream/recording-cloud.js';
 import { until } from '../../test/upstream/until.js';
 import { audit } from './audit.js';
 import { Churn, type Owner, VETERAN_CLASS } from './churn.js';
-import { FlakyCloud } from './flaky-cloud.js';
+import { CALL_TIMEOUT_MS, FlakyCloud } from './flaky-cloud.js';
 import { FlakyMachines } from './flaky-machines.js';
 import { CLUSTER_CIDR } from './fleet.js';
 import { Replica } from './replica.js';
@@ -16,20 +16,27 @@ import { Replica } from './replica.js';
 const STEP_MS = 40;
 const SAMPLE_MS = 5000;
 const BLOW_MS = 15_000;
+/** Longer than a manager waits before it believes that a machine is absent. */
+const BLIND_MS = 50_000;
+const RENEWAL_MS = 5000;
 const SETTLE_MS = 180_000;
 /** A leader that the API server's absence cost its Lease exits within this time. */
 const LEASE_LOSS_MS = 20_000;
 
-const NODE_FLAGS = [`--cluster-cidr=${CLUSTER_CIDR}`, '--node-status-update-frequency=5s'];
+const COMMON_FLAGS = [
+  `--cluster-cidr=${CLUSTER_CIDR}`,
+  `--provider-call-timeout=${CALL_TIMEOUT_MS}ms`,
+  '--node-status-update-frequency=5s',
+];
 const PAIR_FLAGS = [
-  ...NODE_FLAGS,
+  ...COMMON_FLAGS,
   '--leader-elect-lease-duration=6s',
   '--leader-elect-renew-deadline=5s',
   '--leader-elect-retry-period=500ms',
 ];
 // A heap can only show a leak in a process that lasts, so this Lease outlives any restart of the API server.
 const VETERAN_FLAGS = [
-  ...NODE_FLAGS,
+  ...COMMON_FLAGS,
   `--load-balancer-class=${VETERAN_CLASS}`,
   '--claim-unclassed=false',
   '--leader-elect-resource-name=veteran',
@@ -51,11 +58,21 @@ export class Soak {
   readonly churn: Churn;
   readonly clouds: readonly [pair: FlakyCloud, veteran: FlakyCloud];
   readonly machines: readonly FlakyMachines[];
-  readonly counts = { SIGKILL: 0, SIGTERM: 0, apiServerRestarts: 0, lostLeases: 0, audits: 0 };
+  readonly counts = {
+    SIGKILL: 0,
+    SIGTERM: 0,
+    apiServerRestarts: 0,
+    restores: 0,
+    blindSpells: 0,
+    lostLeases: 0,
+    audits: 0,
+  };
   readonly samples: { heapBytes: number; descriptors: number }[] = [];
   readonly #pair: Replica[];
   readonly #veteran: Replica;
   #apiServerBackAt = -Infinity;
+  // As a kubelet does, it tries again later if the API server is away.
+  readonly #kubelets = setInterval(() => this.churn.fleet.renewLeases().catch(() => {}), RENEWAL_MS);
 
   constructor({ twin, cluster, clouds, seed, logDirectory }: Parts) {
     const fault = (text: string) => this.#fault(text);
@@ -79,8 +96,11 @@ export class Soak {
       await this.churn.step();
       return this.clouds.every(({ lastCaller }) => lastCaller) || sleep(200, false);
     });
+    await this.#addLastingMachines();
     // Later edits would cover up a missed one, so the churn stops for an audit in each round.
     const blows = [
+      () => this.#restoreEtcd(),
+      () => this.#blindCloud(),
       () => this.#killLeader('SIGKILL'),
       () => this.#restartApiServer(),
       () => this.#killLeader('SIGTERM'),
@@ -92,6 +112,8 @@ export class Soak {
       if (turn % 4 !== 3) continue;
       await this.#churnUntil(performance.now() + 1000);
       await this.#settle();
+      // The veteran's watch is sound now, so it sees the deletion.
+      await this.churn.fleet.deleteNodeOnly('veteran');
     }
     await this.#settle();
     say('deleting every Service');
@@ -100,6 +122,7 @@ export class Soak {
   }
 
   async stop(): Promise<void> {
+    clearInterval(this.#kubelets);
     await Promise.all([...this.#pair, this.#veteran].map(({ process }) => process.stop('SIGKILL')));
   }
 
@@ -148,6 +171,57 @@ export class Soak {
     if (signal === 'SIGTERM' && code !== 0) this.#fault(`${leader.name} ended with ${code} on SIGTERM`);
     this.counts[signal]++;
     leader.start();
+  }
+
+  /** In each cloud, another cluster's machine, and a Node of ours that only its Lease keeps alive. */
+  async #addLastingMachines(): Promise<void> {
+    const { fleet } = this.churn;
+    const hidden = [];
+    for (const { owner, machines } of this.machines) {
+      const { name, cidr } = fleet.outsiders.boot(owner, 'foreign');
+      machines.addRoute(cidr, name);
+      hidden.push(await fleet.add(owner));
+    }
+    await this.#settle();
+    for (const member of hidden) await fleet.hide(member);
+  }
+
+  #blindCloud(): void {
+    const cloud = this.machines[this.counts.blindSpells++ % this.machines.length]!;
+    this.#announce(`blinding the ${cloud.owner}'s cloud`);
+    cloud.blindUntil = performance.now() + BLIND_MS;
+  }
+
+  /** The churn rests meanwhile, so the restore loses only a Service, and a Node of each cloud. */
+  async #restoreEtcd(): Promise<void> {
+    const { churn } = this;
+    const { directory, etcdDirectory } = churn.cluster.plane;
+    const { balancers } = this.clouds[1].cloud;
+    this.#announce('backing etcd up, and restoring it');
+    await this.#copyWhileDown(etcdDirectory, `${directory}/backup`);
+    balancers.delete(churn.lostService ?? '');
+    const uid = (churn.lostService = await churn.createUnwished('veteran'));
+    const areServed = [() => balancers.has(uid)];
+    for (const { owner, machines } of this.machines) {
+      const { name, cidr } = churn.fleet.outsiders.boot(owner, 'lost');
+      await churn.fleet.register(name, cidr);
+      areServed.push(() => machines.routes.has(cidr));
+    }
+    const isReady = () => (this.#revive(), areServed.every((isServed) => isServed()));
+    await until('what will be lost is served', isReady, SETTLE_MS);
+    await this.#copyWhileDown(`${directory}/backup`, etcdDirectory);
+    this.counts.restores++;
+  }
+
+  async #copyWhileDown(from: string, to: string): Promise<void> {
+    const { plane } = this.churn.cluster;
+    await plane.stopApiServer();
+    await plane.stopEtcd();
+    rmSync(to, { recursive: true, force: true });
+    cpSync(from, to, { recursive: true });
+    await plane.startEtcd();
+    await plane.startApiServer();
+    this.#apiServerBackAt = performance.now();
   }
 
   async #restartApiServer(): Promise<void> {
