@@ -135,7 +135,10 @@ describe('a Node whose machine is not found', () => {
   it("waits six minutes if the role may not read the kubelet's Lease", async () => {
     const { cluster, start, addNode, pass } = managerRig();
     const cloud = new FakeCloud();
-    for (const name of ['a', 'b']) [cloud.addMachine(name), addNode(name, { ready: name === 'b' })];
+    for (const name of ['a', 'b']) {
+      cloud.addMachine(name);
+      addNode(name, { ready: name === 'b' });
+    }
     const replica = start({ cloud: { instances: cloud.instances } });
     replica.intercept = (request) =>
       request.resource.plural === 'leases'
