@@ -1,6 +1,6 @@
 export interface Measure {
   readonly label: string;
-  readonly unit: 's' | 'ms' | 'MB' | '';
+  readonly unit: 's' | 'ms' | 'kB' | 'MB' | '';
   /** It helps to find a cause, and is left out of docs/performance.md. */
   readonly detail?: true;
   /** Shows that work was done. Less of it is not better. */
@@ -10,6 +10,7 @@ export interface Measure {
 export const JOINING_NODES = 100;
 export const JOIN_SECONDS = 10;
 export const NOT_READY_SECONDS = 30;
+export const LEAVING_NODES = 30;
 
 const JOINING = `${JOINING_NODES} Nodes join over ${JOIN_SECONDS} s`;
 
@@ -31,6 +32,7 @@ const measures = {
   restartTotalSeconds: { label: 'That address, counted from the process start', unit: 's', detail: true },
   statusCpu: { label: 'CPU while each Node posts its status once', unit: 's' },
   notReadyLookUps: { label: `Look-ups in ${NOT_READY_SECONDS} s while a tenth are NotReady`, unit: '' },
+  listedBytes: { label: `${LEAVING_NODES} Nodes are deleted: Nodes listed from the API server`, unit: 'kB' },
   renewalGap: { label: 'Longest time between Lease renewals', unit: 's', neutral: true, detail: true },
   loopP99: { label: 'Event-loop delay, 99th percentile', unit: 'ms', detail: true },
   loopMax: { label: 'Event-loop delay, longest', unit: 'ms', detail: true },

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NODES } from '../../test/upstream/objects.js';
 import { machineOf, UNINITIALIZED } from './big-node.js';
-import { NOT_READY_SECONDS, type Sample } from './measures.js';
+import { LEAVING_NODES, NOT_READY_SECONDS, type Sample } from './measures.js';
 import { nodeName } from './stage.js';
 import { now, type Subject } from './subject.js';
 
@@ -48,6 +48,20 @@ async function loseATenth({ stage, section, cloud }: Subject): Promise<number> {
   return cloud.machines.counts.instances - before;
 }
 
+/** One each second, while their machines go on running, which is the case that needs most proof. */
+async function deleteSome(subject: Subject): Promise<number> {
+  const { stage, section, cloud } = subject;
+  const before = await stage.listedNodeBytes();
+  for (let index = 0; index < LEAVING_NODES; index++)
+    await Promise.all([stage.cluster.delete(`${NODES}/${nodeName(index)}`), sleep(1000)]);
+  await subject.count(
+    'routes are gone',
+    () => section.size.nodes - cloud.machines.routes.size,
+    LEAVING_NODES,
+  );
+  return ((await stage.listedNodeBytes()) - before) / 1000;
+}
+
 /** One run of the node and route controllers: a start on uninitialised Nodes, then the section's phases. */
 export async function playNodeTrial(subject: Subject): Promise<Sample> {
   const { stage, section, cloud } = subject;
@@ -57,5 +71,6 @@ export async function playNodeTrial(subject: Subject): Promise<Sample> {
   const sample = await start(subject);
   if (section.phases.includes('status')) sample.statusCpu = await postStatuses(subject);
   if (section.phases.includes('not-ready')) sample.notReadyLookUps = await loseATenth(subject);
+  if (section.phases.includes('leave')) sample.listedBytes = await deleteSome(subject);
   return sample;
 }

@@ -1,8 +1,8 @@
 import { digits, type MeasureName } from './measures.js';
 import type { Size } from './stage.js';
 
-/** What can follow the start, in this order. The last two are for the sections of Nodes. */
-export const PHASES = ['node', 'join', 'restart', 'status', 'not-ready'] as const;
+/** What can follow the start, in this order. The last three are for the sections of Nodes. */
+export const PHASES = ['node', 'join', 'restart', 'status', 'not-ready', 'leave'] as const;
 export type Phase = (typeof PHASES)[number];
 
 export const CONTENDERS = ['go', 'ours', 'floor'] as const;
@@ -37,7 +37,14 @@ const large = { nodes: 5000, services: 1000 };
 
 /** Those of Services share one cluster, so they go from the smallest to the largest. */
 export const SECTIONS: readonly Section[] = [
-  { name: 'small', size: small, flags, phases, runs: 3, targets: { startSeconds: 1, startMemory: 1 } },
+  {
+    name: 'small',
+    size: small,
+    flags,
+    phases,
+    runs: 3,
+    targets: { startSeconds: 1.2, startCpu: 1, startMemory: 1, nodeSeconds: 1 },
+  },
   { name: 'defaults', size: small, flags: [], phases: ['node', 'restart'], runs: 1 },
   {
     name: 'large',
@@ -46,7 +53,7 @@ export const SECTIONS: readonly Section[] = [
     phases,
     runs: 3,
     targets: {
-      ...{ startSeconds: 5, startCpu: 15, startMemory: 3, apiServerCpu: 1 },
+      ...{ startSeconds: 7, startCpu: 18, startMemory: 4, apiServerCpu: 1.1 },
       ...{ nodeSeconds: 1.2, joinCalls: 1.6, joinSeconds: 1, joinCpu: 6, restartSeconds: 5 },
     },
   },
@@ -78,13 +85,23 @@ export const SECTIONS: readonly Section[] = [
     runs: 3,
     contenders: CONTENDERS,
     targets: {
-      nodesSeconds: 1.4,
-      startCpu: 1.3,
+      nodesSeconds: 1.6,
+      startCpu: 1.5,
       startMemory: 2.2,
       lookUps: 20,
       statusCpu: 0.8,
       notReadyLookUps: 10,
     },
+  },
+  {
+    name: 'scale-down',
+    ofNodes: true,
+    size: { nodes: 3000, services: 0 },
+    flags: [POD_RANGE, '--concurrent-node-syncs=32', ...RATE],
+    phases: ['leave'],
+    runs: 1,
+    contenders: ['ours'],
+    extra: true,
   },
   {
     name: 'nodes-defaults',

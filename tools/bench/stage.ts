@@ -131,6 +131,15 @@ export class Stage {
     return items.length + (metadata.remainingItemCount ?? 0);
   }
 
+  /** All that the API server has answered to lists of Nodes. */
+  async listedNodeBytes(): Promise<number> {
+    const metrics = await this.cluster.plane.kubectl(['get', '--raw', '/metrics']);
+    const sums = metrics.matchAll(
+      /^apiserver_response_sizes_sum\{.*resource="nodes".*verb="LIST".* (\S+)$/gm,
+    );
+    return [...sums].reduce((total, [, bytes]) => total + Number(bytes), 0);
+  }
+
   async nodeBytes(): Promise<number> {
     return JSON.stringify(await this.cluster.find(`${NODES}/${nodeName(0)}`)).length;
   }
