@@ -68,7 +68,6 @@ export function createHaproxyProvider({
     name: 'haproxy',
     updatesDuringFailure: true,
     // UDP and SCTP are here so that the TCP ports beside them are served. Ensure tells of the others.
-    // UDP and SCTP are here so that the TCP ports beside them are served. Ensure tells of the others.
     serviceFeatures: [
       'sourceRanges',
       'loadBalancerIP',
