@@ -12,3 +12,6 @@ exports.Histogram = require('prom-client/lib/histogram.js');
 exports.Registry = require('prom-client/lib/registry.js');
 /** @type {typeof import('prom-client').exponentialBuckets} */
 exports.exponentialBuckets = require('prom-client/lib/bucketGenerators.js').exponentialBuckets;
+
+/** Only JSON logs need it. */
+exports.loadPino = () => require('pino').pino;

@@ -1,9 +1,10 @@
 import type { Writable } from 'node:stream';
+import { loadPino } from './commonjs.cjs';
 import { messageOf, oneLine, publishable } from './error-text.js';
 
-const LEVELS = { debug: 20, info: 30, warn: 40, error: 50 };
+const LEVELS = ['debug', 'info', 'warn', 'error'] as const;
 
-type Level = keyof typeof LEVELS;
+type Level = (typeof LEVELS)[number];
 
 /** What the lower layers need of a logger. */
 export type Log = Record<Level, (fields: object, message: string) => void>;
@@ -12,11 +13,6 @@ type LogMethod = (first: object | string, message?: string) => void;
 
 interface Logger extends Record<Level, LogMethod> {
   child(bindings: object): Logger;
-}
-
-interface Format {
-  field(key: string, value: unknown): string;
-  line(level: Level, message: string, fields: string): string;
 }
 
 const MAX_WAITING_CHARACTERS = 4 * 1024 * 1024;
@@ -42,26 +38,30 @@ function textOf(value: unknown): string {
   return typeof value === 'string' && BARE_VALUE.test(value) ? value : stringify(value);
 }
 
-function jsonOf(value: unknown): string {
-  if (!(value instanceof Error)) return stringify(value);
+function maskedError(value: unknown): unknown {
+  if (!(value instanceof Error)) return value;
   // Line by line, because the masks are for one line. The indentation of the frames is kept.
   const stack = typeof value.stack === 'string' ? value.stack.replace(/\S.*/g, publishable) : undefined;
-  return stringify({ type: value.name, message: publishable(messageOf(value)), stack });
+  return { type: value.name, message: publishable(messageOf(value)), stack };
 }
 
+/** Writes one line. */
+type Format = (level: Level, fields: [string, unknown][], message: string) => void;
+
 const FORMATS = {
-  text: {
-    field: (key, value) => ` ${textOf(key)}=${textOf(value)}`,
-    line: (level, message, fields) =>
-      `${new Date().toISOString()} ${level.toUpperCase().padEnd(5)} ${oneLine(message)}${fields}\n`,
+  text: (write) => (level, fields, message) => {
+    const pairs = fields.map(([key, value]) => ` ${textOf(key)}=${textOf(value)}`).join('');
+    write(`${new Date().toISOString()} ${level.toUpperCase().padEnd(5)} ${oneLine(message)}${pairs}\n`);
   },
-  // The keys and levels of pino, which log collectors know.
-  json: {
-    field: (key, value) => `,${stringify(key)}:${jsonOf(value)}`,
-    line: (level, message, fields) =>
-      `{"level":${LEVELS[level]},"time":${Date.now()}${fields},"msg":${stringify(message)}}\n`,
+  json(write) {
+    const pino = loadPino()(
+      { level: 'debug', base: undefined, serializers: { err: maskedError } },
+      { write },
+    );
+    return (level, fields, message) =>
+      pino[level](Object.fromEntries(fields.map(([key, value]) => [key, maskedError(value)])), '%s', message);
   },
-} satisfies Record<string, Format>;
+} satisfies Record<string, (write: (line: string) => void) => Format>;
 
 export interface LogOptions {
   readonly format: keyof typeof FORMATS;
@@ -71,7 +71,7 @@ export interface LogOptions {
 }
 
 export function createLogger(stream: Writable, options: LogOptions): Logger {
-  const format: Format = FORMATS[options.format];
+  const format: Format = FORMATS[options.format](write);
   let dropped = 0;
 
   function reportDropped(): void {
@@ -87,30 +87,28 @@ export function createLogger(stream: Writable, options: LogOptions): Logger {
     else if (dropped++ === 0) stream.once('drain', reportDropped);
   }
 
-  function formatFields(fields: object | undefined): string {
-    let text = '';
-    for (const [key, value] of Object.entries(fields instanceof Error ? { err: fields } : (fields ?? {})))
-      if (value !== undefined) text += format.field(key, value);
-    return text;
-  }
-
-  function loggerWith(bindings: string): Logger {
+  function loggerWith(bindings: object): Logger {
     const method =
       (level: Level): LogMethod =>
       (first, message = '') => {
-        if (LEVELS[level] < LEVELS[options.level]) return;
-        const [text, fields] = typeof first === 'string' ? [first, ''] : [message, formatFields(first)];
-        write(format.line(level, messageOf(text), bindings + fields));
+        if (LEVELS.indexOf(level) < LEVELS.indexOf(options.level)) return;
+        const [text, own] = typeof first === 'string' ? [first, {}] : [message, first];
+        const fields = Object.entries({ ...bindings, ...(own instanceof Error ? { err: own } : own) });
+        format(
+          level,
+          fields.filter(([, value]) => value !== undefined),
+          messageOf(text),
+        );
       };
     return {
       debug: method('debug'),
       info: method('info'),
       warn: method('warn'),
       error: method('error'),
-      child: (more) => loggerWith(bindings + formatFields(more)),
+      child: (more) => loggerWith({ ...bindings, ...more }),
     };
   }
 
-  const root = loggerWith('');
+  const root = loggerWith({});
   return root;
 }
