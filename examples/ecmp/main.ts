@@ -1,8 +1,8 @@
 import { runCloudControllerManager } from 'kube-ccm/cli';
-import { EcmpProvider } from './provider.js';
+import { createCloud } from './provider.js';
 
 await runCloudControllerManager({
   name: 'ecmp',
   flags: { addresses: { type: 'list', default: [], description: 'The IPv4 addresses to give to Services.' } },
-  createProvider: ({ flags }) => new EcmpProvider(flags.addresses),
+  createCloud: ({ flags }) => createCloud(flags.addresses),
 });

@@ -40,6 +40,8 @@ describe.skipIf(isUnfit)('in network namespaces', { timeout: TIMEOUT_MS }, async
 
   it('pods reach each other over the routes of the route controller', () => passesInNamespace('pod-routes'));
 
+  it('the ECMP example keeps the routes that its Services need', () => passesInNamespace('ecmp'));
+
   const kubeProxy = isUnfit || (await kubernetesProgram('kube-proxy'));
   const lacksDataPath =
     lacksHaproxy ||
