@@ -1,14 +1,12 @@
-import { cpSync } from 'node:fs';
-import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { startMockCloud } from '../../examples/rest-cloud/test/mock-cloud.js';
 import { newAccount, prefixed } from '../support/aws/account.js';
 import { useAws } from '../support/aws/guard.js';
 import { hasNoHelm, install, prepareContainer } from '../support/deploy/helm.js';
 import { findProgram, lacksControlPlane } from '../support/binaries.js';
-import { fromRoot, httpsGet } from '../support/managers.js';
+import { httpsGet } from '../support/managers.js';
 import { lacks } from '../support/prerequisite.js';
-import { freePort, run, waitFor } from '../support/processes.js';
+import { freePort, waitFor } from '../support/processes.js';
 import { useCluster } from '../support/use-cluster.js';
 import { NODES } from '../upstream/objects.js';
 import { entryProcess, useBuildah } from './buildah.js';
@@ -21,7 +19,7 @@ const hasNoBuildah = lacks(
 
 describe.skipIf(hasNoBuildah || hasNoHelm || (await lacksControlPlane()))('the images', () => {
   const { plane, cluster, serve, holder } = useCluster();
-  const { directory, build, start } = useBuildah();
+  const { buildAws, buildRestCloud, start } = useBuildah();
   const aws = useAws();
 
   /** Runs the image with the chart's arguments, files and service account, until it has done its work. */
@@ -47,7 +45,7 @@ describe.skipIf(hasNoBuildah || hasNoHelm || (await lacksControlPlane()))('the i
   }
 
   it('builds kube-ccm-aws, which initialises a Node and makes an NLB', async () => {
-    await build('kube-ccm-aws', fromRoot('examples/aws/Dockerfile'), fromRoot(''));
+    await buildAws('kube-ccm-aws');
     const account = await newAccount(aws);
     const { spec } = await account.addNode('a');
     const variables = {
@@ -62,13 +60,7 @@ describe.skipIf(hasNoBuildah || hasNoHelm || (await lacksControlPlane()))('the i
   });
 
   it('builds the REST cloud example, which initialises a Node and makes a load balancer', async () => {
-    const context = join(directory, 'rest-cloud');
-    cpSync(fromRoot('examples/rest-cloud'), context, {
-      recursive: true,
-      filter: (path) => !/rest-cloud\/(node_modules|dist|package-lock)/.test(path),
-    });
-    await run('npm', ['pack', `--pack-destination=${context}`], { cwd: fromRoot(''), timeoutMs: 600_000 });
-    await build('rest-cloud-ccm', join(context, 'Dockerfile'), context);
+    await buildRestCloud('rest-cloud-ccm');
     const cloud = await startMockCloud();
     onTestFinished(cloud.close);
     cloud.addMachine('a');

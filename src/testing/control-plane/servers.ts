@@ -85,7 +85,9 @@ export async function startServers(options: ServerOptions = {}): Promise<Servers
   const url = `https://${bindAddress}:${port}`;
   const adminToken = randomUUID();
   const authority = createAuthority();
-  const serving = authority.issue('kube-apiserver', { hosts: ['localhost', '127.0.0.1', bindAddress] });
+  const serving = authority.issue('kube-apiserver', {
+    hosts: ['localhost', '127.0.0.1', '10.96.0.1', bindAddress],
+  });
   const signingKey = write('service-accounts.key', newPrivateKey());
   const etcdDirectory = join(scratch.path, 'etcd');
   const etcdUrl = `http://127.0.0.1:${await freePort()}`;
