@@ -33,7 +33,7 @@ const kinds = (office: string, extra: string): Record<string, [Record<string, st
 });
 
 /** All that carries traffic. Tags do not. */
-async function live(services: any[]) {
+async function live(services: any[], emptyGroup?: string) {
   const balancers = services.map(async (one) => {
     const { DNSName, listeners, ports, proxied, targets, HealthCheck, Subnets, SecurityGroups, attributes } =
       (await account.classicElb(one)) ?? (await account.nlb(one));
@@ -42,7 +42,7 @@ async function live(services: any[]) {
     const nodes = targets ?? ports[80].targets.map((target: string) => target.split(':')[0]);
     return { DNSName, listeners, proxied, nodes, HealthCheck, Subnets, groups: SecurityGroups.sort(), set };
   });
-  const groups = await account.securityGroups();
+  const groups = (await account.securityGroups()).filter(({ GroupId }) => GroupId !== emptyGroup);
   return {
     balancers: await Promise.all(balancers),
     addresses: (await rig.cluster.services()).map(({ status }) => status.loadBalancer),
@@ -96,7 +96,8 @@ it("takes Go's Classic ELBs over without a change, serves them, and hands them b
   services.push(await rig.serve(build('later', [{ ...TLS, 'backend-protocol': 'http' }, TWO_PORTS])));
   await rig.quiet();
   await ours.stop('SIGKILL');
-  const served = await live(services);
+  // Go revokes a shared group's rule where no node is left. kube-ccm does so with the group's last load balancer.
+  const served = await live(services, account.nodeGroup);
   expect(served.balancers[0]).toMatchObject({ listeners: [expect.stringMatching(/^HTTPS 80 HTTPS/)] });
 
   aws.calls.length = 0;
@@ -107,7 +108,7 @@ it("takes Go's Classic ELBs over without a change, serves them, and hands them b
       aws.actions().filter((action) => action === 'DescribeLoadBalancerAttributes').length >= services.length,
   );
   await rig.quiet(2000);
-  expect(await live(services)).toEqual(served);
+  expect(await live(services, account.nodeGroup)).toEqual(served);
   await rig.cluster.delete(`${SERVICES}/later`);
   await until(
     'Go has deleted an ELB of kube-ccm',
