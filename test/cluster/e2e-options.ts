@@ -6,7 +6,7 @@ const USAGE = `Runs Kubernetes' LoadBalancer tests on two real Nodes.
   npm run test:e2e -- [OPTIONS] -- COMMAND...      Your own manager. It also gets --kubeconfig.
 
   --focus=REGEXP   Run only the tests whose names match.
-  --parallel=N     How many tests run at once. Default 4.
+  --parallel=N     How many tests run at once. Default 2.
   --minutes=N      Cut a test off after so long. Default 25.`;
 
 export interface E2eOptions {
@@ -28,7 +28,7 @@ function parse(): E2eOptions {
     options: {
       provider: { type: 'string' },
       focus: { type: 'string', default: '' },
-      parallel: { type: 'string', default: '4' },
+      parallel: { type: 'string', default: '2' },
       minutes: { type: 'string', default: '25' },
     },
   });
