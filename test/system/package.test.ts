@@ -124,15 +124,11 @@ describe.skipIf(hasNoControlPlane)('installed outside the checkout', { timeout: 
 
   it("from npm pack: has the pages that the README and the authors' docs link to", async () => {
     const root = join(await packedProject(), 'node_modules/kube-ccm');
-    const targets = [
-      'README.md',
-      'docs/providers.md',
-      'docs/testing.md',
-      'docs/migrating.md#porting-a-go-provider',
-    ].flatMap((page) =>
-      readFileSync(join(root, page), 'utf8')
-        .match(/(?<=\]\()[^)#]+/g)!
-        .map((path) => join(dirname(page), path)),
+    const targets = ['README.md', 'docs/providers.md', 'docs/testing.md', 'docs/migrating.md'].flatMap(
+      (page) =>
+        readFileSync(join(root, page), 'utf8')
+          .match(/(?<=\]\()[^)#]+/g)!
+          .map((path) => join(dirname(page), path)),
     );
     expect(targets.filter((path) => !existsSync(join(root, path)))).toEqual([]);
   });
