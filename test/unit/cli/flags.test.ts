@@ -35,7 +35,7 @@ describe('flags', () => {
     ['--controllers -dry-run', 'holds --dry-run'],
     ['--cluster-name=--dry-run', 'holds --dry-run'],
     ['--cluster-name=a\t--dry-run', 'holds --dry-run'],
-    ['--cluster-cidr=10.0.0.0', 'each item is a CIDR range'],
+    ['--cluster-cidr=10.0.0.0', '"10.0.0.0" is not a CIDR range'],
     ['--secure-port=70000', '--secure-port: "70000" is not a whole number from 0 to 65535'],
     ['--min-retry-delay=5', '--min-retry-delay: "5" is not a duration'],
     ['--min-retry-delay=10m', '--min-retry-delay: must not exceed --max-retry-delay'],

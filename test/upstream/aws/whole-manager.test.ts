@@ -139,34 +139,39 @@ it.each([[[]], [['ipv4', 'ipv6']], [['ipv6', 'ipv4']]])(
     await Promise.all([stopped.stop(), ended.terminate()]);
     const config = account.config(families.map((family) => `NodeIPFamilies=${family}`).join('\n'));
 
-    const [go, ours] = await underEach({ config, flags: ['--node-monitor-period=500ms'] }, async (start) => {
-      await register('plain', { providerID: plain.providerID });
-      await register('bare', { providerID: bare.id, labels: { 'topology.k8s.aws/zone-id': 'mine' } });
-      await register('zoneless', { providerID: `aws:////${zoneless.id}` });
-      await register(named.dnsName);
-      await register(`${resource.id}.ec2.internal`);
-      await register('gpu', { providerID: gpu.providerID });
-      await register('several', { providerID: several.providerID });
-      const annotations = { 'alpha.kubernetes.io/provided-node-ip': pinned.ip };
-      await register('pinned', { providerID: pinned.providerID, annotations });
-      await register('stopped', { providerID: stopped.providerID, isOld: true, isReady: false });
-      await register('ended', { providerID: ended.providerID, isOld: true, isReady: false });
-      await register('stranger', { isReady: false });
-      start();
-      return until('the Nodes are settled', async () => {
-        const all = await nodes();
-        const known = Object.values(all).filter((node) => node !== all.stranger);
-        return !all.ended && hasTaint(all.stopped, SHUTDOWN) && known.every(isInitialised) && all;
-      });
-    });
-    expect(ours).toEqual(go);
+    const [go, ours] = await underEach(
+      { config, flags: ['--node-monitor-period=500ms'] },
+      async (start, name) => {
+        await register('plain', { providerID: plain.providerID });
+        await register('bare', { providerID: bare.id, labels: { 'topology.k8s.aws/zone-id': 'mine' } });
+        await register('zoneless', { providerID: `aws:////${zoneless.id}` });
+        await register(named.dnsName);
+        await register(`${resource.id}.ec2.internal`);
+        await register('gpu', { providerID: gpu.providerID });
+        await register('several', { providerID: several.providerID });
+        const annotations = { 'alpha.kubernetes.io/provided-node-ip': pinned.ip };
+        await register('pinned', { providerID: pinned.providerID, annotations });
+        await register('stopped', { providerID: stopped.providerID, isOld: true, isReady: false });
+        await register('ended', { providerID: ended.providerID, isOld: true, isReady: false });
+        await register('stranger', { isReady: false });
+        start();
+        return until('the Nodes are settled', async () => {
+          const all = await nodes();
+          const known = Object.values(all).filter((node) => node !== all.stranger);
+          if (name === 'Go' && all.stranger) return false;
+          return !all.ended && hasTaint(all.stopped, SHUTDOWN) && known.every(isInitialised) && all;
+        });
+      },
+    );
+    // No machine has its name. Go deletes it at once, and we wait six minutes.
+    expect(ours).toEqual({ ...go, stranger: expect.objectContaining({ providerID: undefined }) });
     expect(go.gpu.labels).toHaveProperty(['topology.k8s.aws/network-node-layer-3']);
     expect(go[named.dnsName].providerID).toBe(named.providerID);
     expect(JSON.stringify(go.several.addresses).includes('2001:db8::2')).toBe(families.length > 0);
   },
 );
 
-it('makes and removes the routes that Go does', async () => {
+it('makes and removes the routes that Go does, but for one to a running machine', async () => {
   const [kept, added, heir, untagged, ended] = await Promise.all([
     launch(account),
     launch(account),
@@ -177,7 +182,7 @@ it('makes and removes the routes that Go does', async () => {
   await ended.terminate();
   const gateway = (await account.ec2.describeInternetGateways({})).InternetGateways![0]!.InternetGatewayId;
 
-  const [go, ours] = await underEach({ flags: ROUTE_FLAGS }, async (start) => {
+  const [go, ours] = await underEach({ flags: ROUTE_FLAGS }, async (start, name) => {
     const table = await addRouteTable(account);
     await table.add('0.0.0.0/0', { GatewayId: gateway });
     await table.add('192.168.0.0/24', { InstanceId: ended.id });
@@ -200,7 +205,7 @@ it('makes and removes the routes that Go does', async () => {
         Object.values(await nodes()).every(isRouted) &&
         routes[range(3)] === heir.id &&
         !routes[range(8)] &&
-        !routes[range(9)]
+        (name !== 'Go' || !routes[range(9)])
       );
     });
     const { Reservations } = await account.ec2.describeInstances({
@@ -211,7 +216,8 @@ it('makes and removes the routes that Go does', async () => {
     await account.ec2.deleteRouteTable({ RouteTableId: table.id });
     return result;
   });
-  expect(ours).toEqual(go);
+  // Its machine runs, so we hold that route.
+  expect(ours).toEqual({ ...go, routes: { ...go.routes, [range(9)]: kept.id } });
   expect(Object.keys(go.routes).sort()).toEqual(['0.0.0.0/0', ...[1, 2, 3, 4].map(range), '192.168.0.0/24']);
 });
 
