@@ -70,6 +70,7 @@ describe.skipIf(await lacksControlPlane())('the connection to a real API server'
     const proxy = await startHttpProxy(plane);
     const rig = await rigThrough(proxy.url);
     await rig.serveWeb();
+    const [old] = rig.cloud.balancers.keys();
     proxy.intercept = ({ url }, response) =>
       url!.includes('watch=true')
         ? response.writeHead(status).end(`${JSON.stringify(body)}\n`)
@@ -82,7 +83,12 @@ describe.skipIf(await lacksControlPlane())('the connection to a real API server'
     const { metadata } = await rig.addService();
     proxy.intercept = () => false;
     await rig.until(() => rig.ingress());
-    expect([...rig.cloud.balancers.keys()]).toEqual([metadata.uid]);
+    // Only after a 502 does the watch go on and show the deletion. A list cannot tell it from a restore.
+    expect([...rig.cloud.balancers.keys()]).toEqual(status === 502 ? [metadata.uid] : [old, metadata.uid]);
+    if (status !== 502)
+      await rig.until(() =>
+        rig.log.lines.some((line) => line.level === 40 && JSON.stringify(line).includes(old!)),
+      );
   });
 
   it.each(['GET', 'PATCH'])('waits for as long as a 429 to a %s asks', async (verb) => {

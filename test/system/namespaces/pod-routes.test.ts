@@ -62,7 +62,8 @@ it('carries packets from pod to pod for as long as both Nodes exist', async () =
   expect([answered > 0, failed]).toEqual([true, 0]);
 
   await cluster.delete(`${NODES}/${second.name}`);
-  await expect.poll(answer, PATIENTLY).toEqual({ failed: true });
+  // The route stays for 30 s, so that the Node can register again.
+  await expect.poll(answer, { ...PATIENTLY, timeout: 60_000 }).toEqual({ failed: true });
   expect((await ip(`route show root ${POD_RANGE}`)).match(/^\S+/gm)).toEqual([RANGES[0], '10.244.9.0/24']);
 });
 
