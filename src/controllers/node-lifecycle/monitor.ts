@@ -74,6 +74,11 @@ export class Monitor {
     await Promise.all([this.lookUp(absent, true), firstLook]);
   }
 
+  /** For a Node that we have deleted, so that nothing is done again while the watch lags. */
+  forget({ name, uid }: CloudNode): void {
+    if (this.options.caches.nodes.get(name)?.node.uid === uid) this.spells.delete(name);
+  }
+
   async readLease({ name }: CloudNode): Promise<void> {
     const spell = this.spells.get(name);
     const reading = await this.leaseOf(name);

@@ -130,7 +130,7 @@ export class LifecycleReconciler {
   }
 
   private async delete(facts: NodeFacts, evidence: 'terminated' | 'not-found'): Promise<WriteOutcome> {
-    const { limit, metrics, leader } = this.options;
+    const { limit, monitor, metrics, leader } = this.options;
     const { name, providerID } = facts.node;
     const takeBack = evidence === 'not-found' ? limit.count() : undefined;
     const outcome = await this.writer.delete(facts).catch((error: unknown) => {
@@ -142,6 +142,7 @@ export class LifecycleReconciler {
       takeBack?.();
       return outcome;
     }
+    monitor.forget(facts.node);
     metrics.deletions.inc({ evidence });
     const { object, reason } = subjectOf(facts.node, 'DeletingNode');
     const message = `Deleting node ${name} because it does not exist in the cloud provider`;
