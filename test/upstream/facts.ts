@@ -73,9 +73,9 @@ export function isDescribed(trigger: Trigger, { key, go, ours }: Difference): bo
 }
 
 /** A tainted node serves while no other can. */
-export function isLastResort(history: History, { key, go }: Difference): boolean {
+export function isLastResort(history: History, { key, ours }: Difference): boolean {
   const hasRelief = [...history.nodes.values()].some((node) => node.ready && !node.tainted && !node.excluded);
-  return go === undefined && !hasRelief && history.nodes.get(nodeOf(key) ?? '')?.tainted === true;
+  return ours !== undefined && !hasRelief && history.nodes.get(nodeOf(key) ?? '')?.tainted === true;
 }
 
 /** In each row we make a sync that Go does not, and like any sync it leaves tainted nodes out. */

@@ -89,11 +89,16 @@ export function goFaultScenarios(newRig: NewRig) {
 
   it('deletes the balancer of a Service that went without its finalizer', async () => {
     const rig = await newRig();
+    const { api } = rig.cluster;
+    let gate: Promise<void> | undefined;
+    rig.cluster.api = {
+      request: async (request) => (await gate, api.request(request)),
+      watch: (request, onEvent) => api.watch(request, onEvent),
+    };
     await rig.serveWeb();
-    // The running call keeps the controller from putting the finalizer back first.
-    const release = rig.cloud.block({ operation: 'update' });
-    await rig.addNodes('c');
-    await rig.until(() => rig.cloud.calls.length);
+    // Its requests wait, or the controller might put the finalizer back first.
+    let release!: () => void;
+    gate = new Promise((resolve) => (release = resolve));
     await rig.stripFinalizers();
     await rig.deleteWeb();
     expect(await rig.service()).toBeUndefined();
