@@ -113,5 +113,5 @@ export interface ControllerDefinition<Watched extends Resources = Resources> {
 export function defineController<const Watched extends Resources>(
   definition: ControllerDefinition<Watched>,
 ): ControllerDefinition {
-  return definition as unknown as ControllerDefinition;
+  return definition;
 }

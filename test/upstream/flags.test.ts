@@ -11,7 +11,9 @@ const SAMPLE_BY_TYPE: Record<string, string> = {
 };
 const SAMPLE_BY_NAME: Record<string, string> = {
   'cluster-cidr': '10.244.0.0/16',
+  'leader-elect-renew-deadline': '12s',
   'leader-elect-resource-lock': 'leases',
+  'leader-elect-retry-period': '1s',
   'logging-format': 'text',
   'tls-min-version': 'VersionTLS13',
 };

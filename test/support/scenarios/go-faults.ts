@@ -90,7 +90,7 @@ export function goFaultScenarios(newRig: NewRig) {
   it('deletes the balancer of a Service that went without its finalizer', async () => {
     const rig = await newRig();
     const { api } = rig.cluster;
-    let gate: Promise<void> | undefined;
+    let gate = Promise.resolve();
     rig.cluster.api = {
       request: async (request) => (await gate, api.request(request)),
       watch: (request, onEvent) => api.watch(request, onEvent),

@@ -69,7 +69,10 @@ describe('a cloud that is slow to fail for one Node', () => {
       await sleep(clock, how === 'hangs' ? 60 * MINUTE : 20 * SECOND);
       throw new Error('timed out');
     };
-    for (const name of names(10)) [cloud.addMachine(name), addNode(name, { uninitialized: true })];
+    for (const name of names(10)) {
+        cloud.addMachine(name);
+        addNode(name, { uninitialized: true });
+      }
     const replica = start({ cloud: { instances: { describe } } });
     await pass(MINUTE);
     const warned = cluster.list<any>(EVENTS).filter(({ type }) => type === 'Warning');
