@@ -82,7 +82,7 @@ export class Lookups {
       this.open.add(question);
     });
     memory.expect(node, answer);
-    this.window.touch();
+    this.window.touch({ isUrgent: fresh });
     if (waiting.length === this.batchSize) queueMicrotask(() => this.dispatch());
     return answer;
   }

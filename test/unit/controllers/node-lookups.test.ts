@@ -70,9 +70,9 @@ describe('a cloud that is slow to fail for one Node', () => {
       throw new Error('timed out');
     };
     for (const name of names(10)) {
-        cloud.addMachine(name);
-        addNode(name, { uninitialized: true });
-      }
+      cloud.addMachine(name);
+      addNode(name, { uninitialized: true });
+    }
     const replica = start({ cloud: { instances: { describe } } });
     await pass(MINUTE);
     const warned = cluster.list<any>(EVENTS).filter(({ type }) => type === 'Warning');
@@ -84,6 +84,17 @@ describe('a cloud that is slow to fail for one Node', () => {
     await pass(SECOND);
     expect(replica.outcome).toBe('stopped');
   });
+});
+
+it('initializes a lone new Node without waiting for others to fill its batch', async () => {
+  const { cluster, start, addNode, pass } = managerRig();
+  const cloud = new FakeCloud();
+  cloud.addMachine('a');
+  start({ cloud: { instances: cloud.instances } });
+  await pass(MINUTE);
+  addNode('a', { uninitialized: true });
+  await pass(0);
+  expect(cluster.get<any>(NODES, { name: 'a' }).spec).toEqual({ providerID: 'fake://a' });
 });
 
 it('warns of a new Node that the cloud keeps putting off', async () => {
