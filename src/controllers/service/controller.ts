@@ -2,11 +2,12 @@ import type { ProviderContext } from '../../contract/contract.js';
 import type { Controller, Kernel } from '../../kernel/controller.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { DryRunSection } from '../../kernel/preview.js';
+import { listOne, SERVICES } from '../../kube/api.js';
 import { keyOf, type Watch } from '../../kube/informer.js';
 import { SERVICE_CONTROLLER } from '../names.js';
 import type { Settings } from '../settings.js';
 import { Caches } from './cache/caches.js';
-import { readService, type StoredService, toService } from './cache/stored.js';
+import { type StoredService, toService } from './cache/stored.js';
 import { dryRun } from './dry-run.js';
 import { orphanHold } from './holds.js';
 import { ServiceMetrics } from './metrics.js';
@@ -100,7 +101,7 @@ export class LoadBalancerController implements Controller {
       },
       nodes: () => this.caches.nodes.snapshot().all.nodes,
       async lookUp(place) {
-        const found = await readService(leader.api, place);
+        const found = await listOne<StoredService>(leader.api, SERVICES, place);
         return found && toService(found);
       },
       resync: (service) => {

@@ -1,5 +1,4 @@
 import type { V1EndpointSlice, V1LoadBalancerIngress, V1ServiceSpec } from '@kubernetes/client-node';
-import { type KubeApi, SERVICES } from '../../../kube/api.js';
 import type { StoredMetadata } from '../../../kube/stored.js';
 import type { Service } from '../../../contract/contract.js';
 
@@ -73,19 +72,4 @@ export function toEndpointSlice(stored: StoredSlice): V1EndpointSlice {
   const slice = copy(whole) as V1EndpointSlice;
   reviveDates(slice.metadata ?? {});
   return slice;
-}
-
-/**
- * The Service as it is now, or undefined if there is none. It is read as a list of one: Go's roles may lack `get`,
- * no webhook sees a list, and an empty list proves more than a 404, which a proxy may give.
- */
-export async function readService(
-  api: Pick<KubeApi, 'request'>,
-  { namespace, name }: { readonly namespace: string; readonly name: string },
-): Promise<StoredService | undefined> {
-  const query = { fieldSelector: `metadata.name=${name}` };
-  const answer = await api.request({ verb: 'list', resource: SERVICES, namespace, query });
-  const { items } = answer as { items?: StoredService[] | null };
-  if (items === undefined) throw new Error('the answer to a list of services is not a list');
-  return items?.find(({ metadata }) => metadata.name === name);
 }

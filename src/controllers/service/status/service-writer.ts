@@ -1,10 +1,10 @@
-import { hasStatus, type KubeApi, SERVICES } from '../../../kube/api.js';
+import { hasStatus, type KubeApi, listOne, SERVICES } from '../../../kube/api.js';
 import type { Clock } from '../../../util/clock.js';
 import { isSameJson } from '../../../util/same-json.js';
 import { type Intent, intentOf, isSameIntent } from '../cache/intent.js';
 import { hasFinalizer } from '../cache/ownership.js';
 import type { ServiceCache } from '../cache/service-cache.js';
-import { ingressOf, readService, type StoredService, versionOf } from '../cache/stored.js';
+import { ingressOf, type StoredService, versionOf } from '../cache/stored.js';
 import { needsCleanup, type Tracked } from '../tracked.js';
 import { type DesiredStatus, readyCondition } from './conditions.js';
 import { claimChange, type Patch, releasePatch, statusChange } from './patches.js';
@@ -122,7 +122,7 @@ export class ServiceWriter {
   /** Reads the Service afresh into the cache. */
   async refresh(tracked: Tracked): Promise<void> {
     const { service: known } = tracked.facts;
-    const fresh = await readService(this.api, known.metadata);
+    const fresh = await listOne<StoredService>(this.api, SERVICES, known.metadata);
     if (fresh?.metadata.uid !== known.metadata.uid) throw new ServiceGoneError(tracked);
     if (versionOf(fresh) < versionOf(known))
       throw new Error(
