@@ -5,8 +5,11 @@ COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
 COPY src src
-RUN npx tsc --noCheck --declaration false
-# The AWS SDK is an optional peer. Once it is a required one, pruning keeps it at its locked version.
+# One file starts faster than thousands. CommonJS packages in it need `require`.
+RUN npx esbuild src/bin/kube-ccm-aws.ts --bundle --platform=node --format=esm --outdir=dist/bin \
+  --external:@kubernetes/client-node \
+  --banner:js="import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);"
+# The packages stay for image scanners. The AWS SDK is an optional peer, and pruning keeps only a required one.
 RUN npm pkg delete devDependencies peerDependenciesMeta && npm prune --ignore-scripts --no-audit --no-fund
 
 FROM node:22-slim
