@@ -38,7 +38,9 @@ const restCloud = {
 // The first release runs the Nodes. The second serves the Services, and is left alone until its token expires.
 const onHostNetwork = release(plane, 'on-host-network');
 const onPodNetwork = release(plane, 'on-pod-network');
-const hostValues = { ...restCloud, controllers: { service: false, route: true }, clusterCIDR: POD_RANGE };
+// The example's own controller needs the rights of the service controller.
+const nodesOnly = { service: false, route: true, extra: ['-firewall'] };
+const hostValues = { ...restCloud, controllers: nodesOnly, clusterCIDR: POD_RANGE };
 const servicesOnly = { cloudNode: false, cloudNodeLifecycle: false };
 let firstToken: string;
 
