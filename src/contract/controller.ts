@@ -83,6 +83,8 @@ export interface ObjectWrites {
 }
 
 export interface ReconcileRequest<Watched extends Resources = Resources> extends PreviewRequest<Watched> {
+  /** An object of this key was seen to be deleted. One that is merely absent may have been lost in a restore. */
+  readonly sawDeletion: boolean;
   readonly write: ObjectWrites;
   /** Records an Event on an object from `caches` or `read`. Never blocks. */
   readonly events: {

@@ -35,6 +35,8 @@ export class CustomController implements Controller {
   private readonly log: Logger;
   /** Keys whose turn came while a cache could not be trusted. */
   private readonly postponed = new Set<string>();
+  /** Keys of objects whose deletion was watched, until a reconcile has succeeded. */
+  private readonly deleted = new Set<string>();
   private queue: ReconcileQueue | undefined;
 
   constructor(
@@ -65,8 +67,11 @@ export class CustomController implements Controller {
       reconcile: (key, turn) => this.reconcile(leader, key, turn),
     }));
     for (const source of this.sources) {
-      source.view.follow(({ old, entry }) => {
-        for (const key of [...this.keysOf(source, old), ...this.keysOf(source, entry)]) queue.changed(key);
+      source.view.follow(({ old, entry, isWatched }) => {
+        for (const key of [...this.keysOf(source, old), ...this.keysOf(source, entry)]) {
+          if (!entry && isWatched) this.deleted.add(key);
+          queue.changed(key);
+        }
       });
     }
     const addAll = (): void => this.allKeys().forEach((key) => queue.add(key));
@@ -139,15 +144,18 @@ export class CustomController implements Controller {
       this.postponed.add(key);
       return WAITING;
     }
+    const sawDeletion = this.deleted.delete(key);
     const call = async (signal: AbortSignal): Promise<void> =>
       this.definition.reconcile({
         ...this.request(leader, key, signal),
+        sawDeletion,
         write: objectWrites(leader.api),
         events: eventsFor(leader),
       });
     const log = this.log.child({ key });
     const verdict = await leader.calls(this.cloudPart).run(this.name, call, { log, onDeadline: freeSlot });
     if (verdict.outcome === 'done') return DONE;
+    if (sawDeletion) this.deleted.add(key);
     if (verdict.outcome === 'pending') return { kind: 'failed', retryAfterMs: verdict.afterMs };
     if (!leader.isInterrupted)
       log.error({ error: verdict.message, ...verdict.details }, 'Could not reconcile');

@@ -162,6 +162,38 @@ it('never runs twice at once for a key, and gives a hung call a deadline that fr
   ]);
 });
 
+it('tells a watched deletion, until a reconcile succeeds, from an object that a restore has lost', async () => {
+  const { cluster, start, add, pass } = managerRig();
+  const seen: [string, boolean][] = [];
+  const mine = defineController({
+    watches: { services },
+    reconcile({ key, caches, sawDeletion }) {
+      if (!caches.services.get(key) && seen.push([key, sawDeletion]) === 1) throw new Error('down');
+    },
+  });
+  const { metadata } = add('deleted');
+  const replica = start({ cloud: { loadBalancers: undefined, controllers: { mine } } });
+  let expire = () => {};
+  replica.watch = (request, onEvent) =>
+    new Promise((resolve, reject) => {
+      expire = () => reject(new ApiError('too old', 410));
+      cluster.watch(request, onEvent).then(resolve, reject);
+    });
+  await pass(SECOND);
+  await cluster.request({ verb: 'delete', resource: SERVICES, ...metadata });
+  const restore = cluster.backUp();
+  add('lost');
+  await pass(MINUTE);
+  restore();
+  expire();
+  await pass(MINUTE);
+  expect(seen).toEqual([
+    ['default/deleted', true],
+    ['default/deleted', true],
+    ['default/lost', false],
+  ]);
+});
+
 it('writes a finalizer, a status, an annotation, a label and an Event, beside the service controller', async () => {
   const mine = defineController({
     watches: { widgets, services },

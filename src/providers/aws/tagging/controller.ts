@@ -9,7 +9,7 @@ import { TAGGED_LABEL, taggedLabelValue } from '../stored/names.js';
 import { toList } from '../stored/tags.js';
 import type { TaggingSettings } from './settings.js';
 
-type Request = PreviewRequest<{ nodes: 'nodes' }>;
+type Request = PreviewRequest<{ nodes: 'nodes' }> & { readonly sawDeletion?: boolean };
 type Node = NonNullable<ReturnType<Request['caches']['nodes']['get']>>;
 
 interface Change {
@@ -30,14 +30,18 @@ function keysOf({ metadata, spec }: Node): string[] {
     : [];
 }
 
-/** Pure. A key exists only for a Node that was seen, so its absence is a deletion that was watched. */
-function plan({ key, caches }: Request, label: string, home: string | undefined): Change | undefined {
+function plan(
+  { key, caches, sawDeletion }: Request,
+  label: string,
+  home: string | undefined,
+): Change | undefined {
   const [name = '', providerID = ''] = key.split(' ');
   const { id: instanceId = '', region = home } = parseProviderID(providerID) ?? {};
   if (home && region !== home) return undefined;
   const node = caches.nodes.get(name);
   if (node?.spec?.providerID === providerID)
     return node.metadata.labels?.[TAGGED_LABEL] === label ? undefined : { instanceId, region, node };
+  if (!sawDeletion) return undefined;
   const hasOtherNode = caches.nodes
     .list()
     .some(({ spec }) => parseProviderID(spec?.providerID ?? '')?.id === instanceId);
@@ -70,7 +74,7 @@ export function taggingController(
     concurrency,
     preview(request) {
       const change = plan(request, label, account.region);
-      return change ? [`${change.node ? 'tag' : 'untag'} ${change.instanceId}: ${describeValues(tags)}`] : [];
+      return change ? [`tag ${change.instanceId}: ${describeValues(tags)}`] : [];
     },
     async reconcile(request) {
       const change = plan(request, label, account.region);

@@ -57,6 +57,24 @@ describe.skipIf(lacksMoto)('the tagging controller', () => {
     }
   });
 
+  it('leaves the tags of an instance whose Node is merely absent', async () => {
+    const { controllers, close } = await open({ tags: ['team=edge'] });
+    onTestFinished(() => close?.());
+    const key = `a ${(await account.addNode('a')).spec!.providerID}`;
+    const caches = { nodes: { get: () => undefined, list: () => [] } };
+    const reconcile = (sawDeletion: boolean) =>
+      controllers.tagging!.reconcile({
+        key,
+        caches,
+        sawDeletion,
+        signal: new AbortController().signal,
+      } as any);
+    await reconcile(false);
+    expect(aws.changes()).toEqual([]);
+    await reconcile(true);
+    expect(aws.changes()).toEqual(['DeleteTags']);
+  });
+
   it('tries again while EC2 does not know a new instance', async () => {
     const harness = await start(['team=edge']);
     const node = await account.addNode('a');
