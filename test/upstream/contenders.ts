@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
-import { copyFileSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
+import { VERSION } from '../../src/util/version.js';
 import { findProgram } from '../support/binaries.js';
 import { cached, INSTALL_TIMEOUT_MS, report } from '../../src/testing/control-plane/download-cache.js';
 import { run, type RunningProcess, startProcess, temporaryDirectory } from '../support/processes.js';
@@ -42,17 +44,29 @@ export async function buildGoPeer(): Promise<Contender> {
   return { name: 'Go', version, command: [await buildGo('go-peer', HERE, '.')] };
 }
 
-/** Compiles a copy of the package that lasts as long as this process, so ./dist may be stale or absent. */
-export async function buildTwin(): Promise<Contender> {
-  const { path } = temporaryDirectory('twin');
-  const tsc = join(ROOT, 'node_modules/typescript/bin/tsc');
-  const flags = ['--noCheck', '--declaration', 'false', '--outDir', join(path, 'dist')];
-  await run(process.execPath, [tsc, ...flags], { cwd: ROOT });
-  copyFileSync(join(ROOT, 'package.json'), join(path, 'package.json'));
-  copyFileSync(join(HERE, 'twin.js'), join(path, 'twin.js'));
+/** Bundles a program from the source, as the images do. The file lasts as long as this process. */
+export async function bundle(entry: string): Promise<string> {
+  const { path } = temporaryDirectory('bundle');
+  const outfile = join(path, 'main.mjs');
   symlinkSync(join(ROOT, 'node_modules'), join(path, 'node_modules'));
-  const { version } = JSON.parse(readFileSync(join(path, 'package.json'), 'utf8'));
-  return { name: 'kube-ccm', version, command: [process.execPath, join(path, 'twin.js')] };
+  await build({
+    entryPoints: [join(ROOT, entry)],
+    tsconfig: join(ROOT, 'tsconfig.json'),
+    outfile,
+    bundle: true,
+    platform: 'node',
+    format: 'esm',
+    external: ['@kubernetes/client-node'],
+    banner: {
+      js: "import { createRequire as makeRequire } from 'node:module'; const require = makeRequire(import.meta.url);",
+    },
+  });
+  return outfile;
+}
+
+export async function buildTwin(): Promise<Contender> {
+  const command = [process.execPath, await bundle('test/upstream/twin.js')] as const;
+  return { name: 'kube-ccm', version: VERSION, command };
 }
 
 export function withNodeFlags(twin: Contender, flags: readonly string[]): Contender {
@@ -103,6 +117,7 @@ export function startReplica(contender: Contender, options: ReplicaOptions): Run
       REPLICA: name,
       ALL_CONTROLLERS: options.allControllers ? '1' : undefined,
       NODE_OPTIONS: undefined,
+      NODE_EXTRA_CA_CERTS: undefined,
       GOGC: undefined,
       GOMAXPROCS: undefined,
       GOMEMLIMIT: undefined,

@@ -1,15 +1,15 @@
 import { writeFileSync } from 'node:fs';
 import { devNull } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { afterAll, afterEach, beforeAll, beforeEach, inject } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach } from 'vitest';
 import { type Account, newAccount } from '../../support/aws/account.js';
 import { useAws } from '../../support/aws/guard.js';
 import { INSTALL_TIMEOUT_MS } from '../../../src/testing/control-plane/download-cache.js';
 import { type RunningProcess, startProcess } from '../../support/processes.js';
 import { Cluster } from '../cluster.js';
-import { buildGo } from '../contenders.js';
+import { buildGo, bundle } from '../contenders.js';
 import { LEASES, NODES, SERVICES } from '../objects.js';
 import { until } from '../until.js';
 
@@ -55,8 +55,7 @@ export function useAwsRig() {
   let cluster: Cluster;
 
   beforeAll(async () => {
-    const [node, twin] = inject('contenders').ours.command;
-    commands['kube-ccm'] = [node, join(dirname(twin!), 'dist/bin/kube-ccm-aws.js')];
+    commands['kube-ccm'] = [process.execPath, await bundle('src/bin/kube-ccm-aws.ts')];
     commands.Go = [await buildGo('go-aws-manager', HERE, GO_MAIN)];
     cluster = await Cluster.start();
   }, INSTALL_TIMEOUT_MS);
