@@ -87,7 +87,7 @@ export const COMMON_SETTINGS = {
     flag: 'node-settle-period',
     type: periodOrZero,
     default: '50ms',
-    help: 'How long a lone node change waits for others to join it.',
+    help: 'How long a node change waits for others to join it. A lone new Node does not wait.',
   },
   maxNodeSettleMs: {
     flag: 'max-node-settle-period',

@@ -20,6 +20,8 @@ export interface Occurrence {
   readonly message: string;
   /** Drop it if the same has been recorded before. */
   readonly onlyIfNew?: boolean;
+  /** It says that work has begun. Under a backlog it would arrive with the result, so it is left out. */
+  readonly isProgress?: boolean;
 }
 
 export interface EventRecorderOptions {
@@ -82,6 +84,7 @@ export class EventRecorder {
 
   /** Never blocks or throws. */
   record(object: ObjectReference, occurrence: Occurrence): void {
+    if (occurrence.isProgress && this.hold) return;
     const reason = publishable(messageOf(occurrence.reason)).slice(0, 128);
     const message = publishable(messageOf(occurrence.message));
     const key = `${object.uid} ${occurrence.type} ${reason} ${message}`;

@@ -56,7 +56,7 @@ const apiServer = {
   'use-service-account-credentials': flag(
     boolean,
     'false',
-    'Make each controller write as its own service account in kube-system.',
+    'Make each built-in controller write as its own service account in kube-system.',
   ),
 };
 

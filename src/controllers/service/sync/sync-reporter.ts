@@ -97,7 +97,7 @@ export class SyncReporter {
     // The last failure's Event has said that there would be a retry.
     if (this.isRoutine || isRetry) return;
     const [reason, message = ''] = EVENTS[kind].started ?? [];
-    if (reason) this.record({ type: 'Normal', reason, message });
+    if (reason) this.record({ type: 'Normal', reason, message, isProgress: true });
     if (selection?.nodes.length === 0 && !selection.slices) {
       const text = 'There are no available nodes for LoadBalancer';
       this.record({ type: 'Warning', reason: 'UnAvailableLoadBalancer', message: text });

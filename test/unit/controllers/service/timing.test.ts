@@ -33,6 +33,18 @@ it('backs off from 1 second to 5 minutes', async () => {
   expect(cloud.calls.length).toBeLessThanOrEqual(15);
 });
 
+it('records only the result of each sync while Services wait for a worker', async () => {
+  const { harness } = await setUp({ concurrency: 1 });
+  const services = Array.from({ length: 10 }, (_, index) => buildService({ name: `web-${index}` }));
+  harness.apply(...services);
+  await harness.advance(MINUTE);
+  const reasons = services.map((service) => harness.events(service).map(({ reason }) => reason));
+  expect([reasons[4], reasons[9]]).toEqual([
+    ['EnsuredLoadBalancer'],
+    ['EnsuringLoadBalancer', 'EnsuredLoadBalancer'],
+  ]);
+});
+
 it('waits a retry-after out exactly, through node churn and a resync', async () => {
   const { cloud, harness, context, operations } = await setUp();
   cloud.fail(new Error('wrapped', { cause: new RetryAfterError('booting', { afterMs: 30_000 }) }), {
