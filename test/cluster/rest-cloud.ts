@@ -29,8 +29,11 @@ async function carryPackets({ routes, machines, balancers }: MockCloud): Promise
   const made = new Set<string>();
   const isNew = (key: string): boolean => !made.has(key) && Boolean(made.add(key));
   for (; ; await delay(200, undefined, { ref: false })) {
-    for (const { id, cidr, machineID } of routes.values())
-      if (isNew(id)) await ip(`route replace ${cidr} via ${machines.get(machineID)!.ip}`);
+    for (const { id, cidr, machineID } of routes.values()) {
+      // A test may add a machine that is not on the network.
+      const node = NODES.find(({ name }) => name === machines.get(machineID)?.name);
+      if (node && isNew(id)) await ip(`route replace ${cidr} via ${node.address}`);
+    }
     for (const balancer of balancers.values()) {
       if (!balancer.ip || !isNew(balancer.id)) continue;
       let turn = 0;
