@@ -182,7 +182,7 @@ export function elbGoalOf(
     elb?.ListenerDescriptions?.map(({ Listener }) => ({ port: Listener?.LoadBalancerPort ?? 0 })) ?? [];
   refuseNewOpenPorts(service, { kept, scheme, access, listeners, served });
   const tags = desiredTags(identity, service, given['additional-resource-tags'] ?? {});
-  const record = { names: kept.names, rules: isUnenforced ? kept.rules : undefined };
+  const record = { ...kept, rules: isUnenforced ? kept.rules : undefined };
   return {
     name: defaultLoadBalancerName(service),
     given,

@@ -13,27 +13,33 @@ export type EarlierRules = 'go' | 'release';
 
 const RULE_NAMES: readonly Name[] = ['healthcheck-port', 'security-groups', 'target-group-attributes'];
 
+const RANGES_ANNOTATION = 'service.beta.kubernetes.io/load-balancer-source-ranges';
+
 const markOf = (...parts: unknown[]): string => digest('sha256', 6, JSON.stringify(parts));
 
 /** `scheme` stands for `internal` too, since they are one setting. */
 const mark = (service: Service, name: string): string =>
   markOf(name, textOf(service, name), name === 'scheme' && textOf(service, 'internal'));
 
-function rulesMark(service: Service, whose: EarlierRules): string {
+/** The first is written. The second, which misses an edit of the annotation for ranges, is in earlier records. */
+function rulesMarks(service: Service, whose: EarlierRules): [string, string] {
   const { ports = [], healthCheckNodePort, loadBalancerSourceRanges } = service.spec;
   const texts = RULE_NAMES.map((name) => textOf(service, name));
-  return markOf(
+  const parts = [
     whose,
     ports.map(({ nodePort }) => nodePort),
     healthCheckNodePort,
     loadBalancerSourceRanges,
     texts,
-  );
+  ];
+  return [markOf(...parts, service.metadata.annotations?.[RANGES_ANNOTATION]), markOf(...parts)];
 }
 
 export interface Kept<Known extends string = Name> {
   readonly names: readonly Known[];
   readonly rules: EarlierRules | undefined;
+  /** As it was read, so that an upgrade changes no tag. */
+  readonly rulesMark?: string | undefined;
 }
 
 /** Undefined for a load balancer without that record. */
@@ -43,15 +49,16 @@ export function readKept<Known extends string>(
   known: readonly Known[],
 ): Kept<Known> | undefined {
   const marks = tags[KEPT_TAG]?.split(' ');
-  return (
-    marks && {
-      names: known.filter((name) => marks.includes(mark(service, name))),
-      rules: (['go', 'release'] as const).find((whose) => marks.includes(rulesMark(service, whose))),
-    }
-  );
+  if (!marks) return undefined;
+  const markFor = (whose: EarlierRules): string | undefined =>
+    rulesMarks(service, whose).find((one) => marks.includes(one));
+  const rules = (['go', 'release'] as const).find(markFor);
+  const names = known.filter((name) => marks.includes(mark(service, name)));
+  return { names, rules, rulesMark: rules && markFor(rules) };
 }
 
-export function keptTags(service: Service, { names, rules }: Kept<string>): Tags {
-  const marks = [...names.map((name) => mark(service, name)), ...(rules ? [rulesMark(service, rules)] : [])];
+export function keptTags(service: Service, { names, rules, rulesMark }: Kept<string>): Tags {
+  const marks = names.map((name) => mark(service, name));
+  if (rules) marks.push(rulesMark ?? rulesMarks(service, rules)[0]);
   return { [KEPT_TAG]: marks.join(' ') || 'none' };
 }

@@ -349,6 +349,19 @@ describe('a take-over', () => {
     expect(() => plan(edited, { ...existing, tags: first.goal.balancerTags })).toThrow('cannot be enforced');
   });
 
+  it.each([undefined, '192.0.2.0/24'])('refuses that edit in the annotation too, from %s', (before) => {
+    const withRanges = (text: string | undefined) => {
+      const service = web();
+      if (text)
+        service.metadata.annotations = { 'service.beta.kubernetes.io/load-balancer-source-ranges': text };
+      return service;
+    };
+    const existing = { balancer: { IpAddressType: 'dualstack' } };
+    const tagged = { ...existing, tags: plan(withRanges(before), existing).goal.balancerTags };
+    expect(plan(withRanges(before), tagged).goal.kept.rules).toBe('go');
+    expect(() => plan(withRanges('198.51.100.0/24'), tagged)).toThrow('cannot be enforced');
+  });
+
   it('does not swap a security group that was put on the NLB by hand for its own', () => {
     const existing = { balancer: { SecurityGroups: ['sg-office'] } };
     const tagged = { ...existing, tags: plan(web(), existing).goal.balancerTags };
