@@ -142,8 +142,7 @@ function deleteElb(
   );
   return nodeRules.inTurn(run, async () => {
     const { close } = await planNodeRule(run.aws, config, {
-      name,
-      groupName: elbGroupName(place.service),
+      service: place.service,
       vpcId: elb?.VPCId ?? place.vpcId,
       clusterId: place.clusterId ?? clusterIdsIn(elb?.tags ?? {})[0],
       attached: elb?.SecurityGroups ?? [],

@@ -74,28 +74,28 @@ function creation(
   );
 }
 
-/** An ELB takes one subnet for each zone, and always needs one. So new zones come first, and swaps last. */
+/** An ELB takes one subnet for each zone, and always needs one. So new zones come first, then one swap at a time. */
 function subnetSteps(
   { goal: { name: LoadBalancerName }, subnets, backends }: ElbInput,
   { Subnets: present = [] }: Elb,
 ): AwsStep[] {
-  const zones = backends.vpcSubnets
-    .filter(({ SubnetId = '' }) => present.includes(SubnetId))
-    .map((one) => one.AvailabilityZone);
-  const added = subnets.filter(({ SubnetId = '' }) => !present.includes(SubnetId));
-  const attach = (isSwap: boolean): AwsStep[] => {
-    const Subnets = added
-      .filter((one) => zones.includes(one.AvailabilityZone) === isSwap)
-      .map(({ SubnetId = '' }) => SubnetId);
-    const run: AwsStep['run'] = (aws) =>
-      aws.classic('attachLoadBalancerToSubnets', { LoadBalancerName, Subnets });
-    return Subnets.length > 0 ? [step(`add the subnets ${Subnets.join(', ')}`, run)] : [];
-  };
-  const Subnets = present.filter((id) => !subnets.some(({ SubnetId }) => SubnetId === id));
-  const detach = step(`remove the subnets ${Subnets.join(', ')}`, (aws) =>
-    aws.classic('detachLoadBalancerFromSubnets', { LoadBalancerName, Subnets }),
-  );
-  return inPart('subnets', [...attach(false), ...(Subnets.length > 0 ? [detach] : []), ...attach(true)]);
+  const attach = (id: string): AwsStep =>
+    step(`add the subnet ${id}`, (aws) =>
+      aws.classic('attachLoadBalancerToSubnets', { LoadBalancerName, Subnets: [id] }),
+    );
+  const detach = (id: string): AwsStep =>
+    step(`remove the subnet ${id}`, (aws) =>
+      aws.classic('detachLoadBalancerFromSubnets', { LoadBalancerName, Subnets: [id] }),
+    );
+  const zones = new Map(backends.vpcSubnets.map((one) => [one.SubnetId, one.AvailabilityZone]));
+  const [additions, swaps]: [AwsStep[], AwsStep[]] = [[], []];
+  for (const { SubnetId = '', AvailabilityZone } of subnets) {
+    const old = present.find((id) => zones.get(id) === AvailabilityZone);
+    if (!old) additions.push(attach(SubnetId));
+    else if (old !== SubnetId) swaps.push(detach(old), attach(SubnetId));
+  }
+  const removals = present.filter((id) => !subnets.some((one) => one.AvailabilityZone === zones.get(id)));
+  return inPart('subnets', [...additions, ...swaps, ...removals.map(detach)]);
 }
 
 /** The fields of `wanted` that differ. AWS may leave out what is off or empty. */

@@ -1,5 +1,5 @@
 import type { Subnet } from '@aws-sdk/client-ec2';
-import { defaultLoadBalancerName, type LoadBalancerRequest, RetryAfterError } from '../../../index.js';
+import { type LoadBalancerRequest, RetryAfterError } from '../../../index.js';
 import type { Identity } from '../account.js';
 import { sameItems } from '../adoption/differences.js';
 import type { AwsApi } from '../api/aws-api.js';
@@ -15,7 +15,6 @@ import { checkVpc } from '../read/resources.js';
 import { discoverSubnets, listSubnets, namedSubnets, NoSubnetError } from '../read/subnets.js';
 import { elbGroupName } from '../stored/names.js';
 import { fromList, UID_TAG } from '../stored/tags.js';
-import { peekForElb } from './annotations.js';
 import { type Elb, withTags } from './elb.js';
 import { type ElbGoal, elbGoalOf } from './goal.js';
 import { type NodeRuleGoal, planNodeRule } from './node-rule.js';
@@ -103,8 +102,7 @@ function ruleGoal(
   wanted: readonly string[],
 ): NodeRuleGoal {
   const { request, clusterId } = backends;
-  const names = { name: defaultLoadBalancerName(request.service), groupName: elbGroupName(request.service) };
-  return { ...names, vpcId, clusterId, attached, wanted, ...whereTargetsAre(backends) };
+  return { service: request.service, vpcId, clusterId, attached, wanted, ...whereTargetsAre(backends) };
 }
 
 /** Only reads. The nodes admit the new groups before the ELB gets them, and the old ones until it has. */
@@ -198,15 +196,13 @@ export async function updateElb(shared: Shared, request: LoadBalancerRequest, fo
     zones,
     vpcSubnets: [],
   });
-  const first = peekForElb(service, 'security-groups')?.[0] ?? config.ElbSecurityGroup;
-  const wanted = attached.toSorted((one, other) => Number(other === first) - Number(one === first));
   const refusals: string[] = [];
   await run.steps(instanceSteps(elb, backends, (message) => refusals.push(message)));
   await nodeRules.inTurn(run, async () => {
     const { open, close, warning } = await planNodeRule(
       run.aws,
       config,
-      ruleGoal(backends, vpcId, attached, wanted),
+      ruleGoal(backends, vpcId, attached, attached),
     );
     if (warning) events.warning('NodeGroupUnclear', warning);
     await run.steps([...open, ...close]);

@@ -245,6 +245,73 @@ describe.skipIf(lacksMoto)('the AWS provider, with Classic ELBs', () => {
     expect(await account.remains()).toEqual([`all ${account.nodeGroup}`]);
   });
 
+  it("leaves an operator's rule for a further group, and a group's rule for itself", async () => {
+    const [made, nodes] = [await provider(), [await account.addNode('a')]];
+    const [first, further] = [await account.addGroup('first', []), await account.addGroup('further', [])];
+    // As a pool that is scaled to zero.
+    const empty = await account.addGroup('empty');
+    const admit = (GroupId: string, source: string) =>
+      account.ec2.authorizeSecurityGroupIngress({
+        GroupId,
+        IpPermissions: [{ IpProtocol: '-1', UserIdGroupPairs: [{ GroupId: source }] }],
+      });
+    const requests = [
+      classicWeb({ 'security-groups': first, 'extra-security-groups': further }),
+      classicWeb({ 'security-groups': empty }, {}, 'other'),
+    ].map((service) => buildRequest({ service, nodes }));
+    await admit(empty, empty);
+    await admit(account.nodeGroup, further);
+    for (const request of requests) await made.ensureLoadBalancer(request);
+    const edit = (annotations: Record<string, string>) => {
+      requests[0]!.service.metadata.annotations = classicWeb(annotations).metadata.annotations;
+      return made.ensureLoadBalancer(requests[0]!);
+    };
+    await edit({ 'security-groups': first });
+    await edit({ 'security-groups': `${first},${further}` });
+    for (const request of requests) await made.ensureLoadBalancerDeleted(request);
+    expect([await account.rules(), await account.rules(empty)]).toEqual([
+      [`all ${further}`],
+      [`all ${empty}`],
+    ]);
+  });
+
+  it('moves the rule to a group that is put first', async () => {
+    const { apply } = await start();
+    const [old, next] = [await account.addGroup('old', []), await account.addGroup('next', [])];
+    for (const groups of [old, `${next},${old}`, next])
+      await apply(classicWeb({ 'security-groups': groups }));
+    expect(await account.rules()).toEqual([`all ${next}`]);
+  });
+
+  it("does not widen an operator's rule for the node ports, which Go took for its own", async () => {
+    const { apply, nodes, elb } = await start();
+    const service = untyped();
+    service.status = { loadBalancer: { ingress: [{ hostname: await seedGoElb(service, nodes) }] } };
+    const [GroupId, own] = [account.nodeGroup, (await account.classicElb(service)).SecurityGroups[0]];
+    const UserIdGroupPairs = [{ GroupId: own }];
+    await account.ec2.revokeSecurityGroupIngress({
+      GroupId,
+      IpPermissions: [{ IpProtocol: '-1', UserIdGroupPairs }],
+    });
+    await account.ec2.authorizeSecurityGroupIngress({
+      GroupId,
+      IpPermissions: [{ IpProtocol: 'tcp', FromPort: 30_000, ToPort: 30_100, UserIdGroupPairs }],
+    });
+    const narrow = await account.rules();
+    await apply(service, await account.addNode('c'));
+    expect([(await elb()).targets, await account.rules()]).toEqual([['a', 'b', 'c'], narrow]);
+    await apply(untyped({}, { ports: [{ port: 80, nodePort: 31_000 }] }));
+    expect(await account.rules()).toContain(`all ${own}`);
+  });
+
+  it('swaps the subnets of all its zones', async () => {
+    const { apply, elb, problem } = await start();
+    await apply(classicWeb());
+    const swapped = [await account.addSubnet('a'), await account.addSubnet('b')];
+    await apply(classicWeb({ subnets: swapped.join() }));
+    expect([problem(), (await elb()).Subnets.sort()]).toEqual([undefined, swapped.sort()]);
+  });
+
   it('gains the zone of a new node, and follows the subnets that are named', async () => {
     const { apply, elb, warnings } = await start();
     await apply(classicWeb());
