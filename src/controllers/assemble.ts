@@ -1,5 +1,6 @@
 import type { Cloud } from '../contract/cloud.js';
-import type { Controller, Kernel } from '../kernel/controller.js';
+import type { Controller } from '../kernel/controller.js';
+import type { Kernel } from '../kernel/kernel.js';
 import type { LeaseRole } from '../kernel/leases.js';
 import { Manager, type ManagerParts } from '../kernel/manager.js';
 import { checkCloud } from './check-cloud.js';

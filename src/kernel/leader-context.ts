@@ -1,11 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import type { KubeApi } from '../kube/api.js';
 import { EventRecorder } from '../kube/events.js';
+import type { Term } from '../kube/lease/term.js';
 import type { Context, Logger } from '../contract/contract.js';
 import { type Clock, finishesWithin, sleep, untilAborted, whenAborted } from '../util/clock.js';
-import { CloudCalls } from '../util/cloud-calls.js';
-import type { Term } from '../util/leadership.js';
-import type { Throttle } from '../util/throttle.js';
+import { Throttle } from '../util/throttle.js';
+import { CloudCalls } from './cloud-calls.js';
+import type { Kernel } from './kernel.js';
 import type { ManagerMetrics } from './manager-metrics.js';
 import { ReconcileQueue, type ReconcileQueueOptions } from './reconcile-queue.js';
 import { Reporter } from './reporter.js';
@@ -30,12 +31,11 @@ export interface LeaderOptions {
   readonly eventSource: string;
   readonly settings: ManagerSettings;
   readonly metrics: ManagerMetrics;
-  /** Shared by all controllers that call that part of the cloud. */
-  readonly throttleOf: (part: string) => Throttle;
+  /** By part of the cloud. All controllers that call a part share its throttle. */
+  readonly throttles: Map<string, Throttle>;
   /** Resolves when all of the controller's caches are proved current. */
   readonly cachesCurrent: Promise<unknown>;
-  readonly clock: Clock;
-  readonly log: Logger;
+  readonly kernel: Kernel;
 }
 
 /** A standby is waiting for the Lease, so Events get only a moment. */
@@ -57,6 +57,11 @@ export class LeaderContext {
   readonly settings: ManagerSettings;
   /** For writes. Each is sent only while the Lease is held. */
   readonly api: Pick<KubeApi, 'request'>;
+  /** For reads, under the manager's own identity. */
+  readonly reads: Pick<KubeApi, 'request'>;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly random: () => number;
   private readonly ended = new AbortController();
   private readonly writesCut = new AbortController();
   private readonly queues: SyncQueue[] = [];
@@ -65,7 +70,12 @@ export class LeaderContext {
   private interruption: Error | undefined;
 
   constructor(private readonly options: LeaderOptions) {
-    const { term, stop, api, eventSource: component, metrics, clock, log } = options;
+    const { term, stop, api, name: controller, eventSource: component, metrics, kernel } = options;
+    const { clock, log } = kernel;
+    this.clock = clock;
+    this.log = log;
+    this.random = kernel.random;
+    this.reads = kernel.api;
     this.over = AbortSignal.any([term.lost, this.ended.signal]);
     this.stopping = AbortSignal.any([stop, this.over]);
     const signal = AbortSignal.any([this.over, this.writesCut.signal]);
@@ -78,14 +88,7 @@ export class LeaderContext {
     const onDrop = (): void => metrics.droppedEvents.inc();
     this.events = new EventRecorder({ api: this.api, component, clock, log, signal, onDrop });
     const { events, stopping } = this;
-    this.reporter = new Reporter({
-      controller: options.name,
-      events,
-      holds: metrics.holds,
-      clock,
-      log,
-      stopping,
-    });
+    this.reporter = new Reporter({ controller, events, holds: metrics.holds, clock, log, stopping });
     this.settings = options.settings;
     whenAborted(this.over, () => this.interrupt(this.over.reason as Error));
   }
@@ -101,8 +104,8 @@ export class LeaderContext {
   }
 
   /** What every call to the cloud is given. */
-  context(signal: AbortSignal, log = this.options.log): Context {
-    return { clusterName: this.options.settings.clusterName, signal, log };
+  context(signal: AbortSignal, log = this.log): Context {
+    return { clusterName: this.settings.clusterName, signal, log };
   }
 
   /** For a controller with `watchesThatMayLag`. Any other starts only after this. */
@@ -111,21 +114,14 @@ export class LeaderContext {
   }
 
   throttle(part: string): Throttle {
-    return this.options.throttleOf(part);
+    const { throttles } = this.options;
+    const throttle = throttles.get(part) ?? new Throttle(this.clock);
+    throttles.set(part, throttle);
+    return throttle;
   }
 
   calls(part: string): CloudCalls {
-    const { term, settings, clock, metrics, log } = this.options;
-    const calls =
-      this.callsByPart.get(part) ??
-      new CloudCalls({
-        term,
-        timeoutMs: settings.callTimeoutMs,
-        clock,
-        log,
-        observer: metrics.calls,
-        throttle: this.throttle(part),
-      });
+    const calls = this.callsByPart.get(part) ?? new CloudCalls(this.options, this.throttle(part));
     this.callsByPart.set(part, calls);
     if (this.interruption) calls.abortAll(this.interruption);
     return calls;
@@ -133,20 +129,20 @@ export class LeaderContext {
 
   /** A queue that `drainOnStop` closes and waits for. */
   queue(options: SyncQueueOptions): SyncQueue {
-    const queue = new SyncQueue(options, this.options.clock, this.over);
+    const queue = new SyncQueue(options, this.clock, this.over);
     this.queues.push(queue);
     return queue;
   }
 
   reconcileQueue(options: ReconcileQueueOptions): ReconcileQueue {
-    return new ReconcileQueue(options, this.options.clock, (inner) => this.queue(inner));
+    return new ReconcileQueue(options, this.clock, (inner) => this.queue(inner));
   }
 
   /** Calls `pass` now and after each period, until the controller stops. */
   every(periodMs: number, pass: () => void): void {
     if (this.stopping.aborted) return;
     pass();
-    void sleep(this.options.clock, periodMs, this.stopping).then(() => this.every(periodMs, pass));
+    void sleep(this.clock, periodMs, this.stopping).then(() => this.every(periodMs, pass));
   }
 
   /** Counts work outside the queues in `busyWith`. */
@@ -156,7 +152,7 @@ export class LeaderContext {
 
   /** Waits for the stop, and then for the work that is running. Calls that take too long are told to abort. */
   async drainOnStop(): Promise<void> {
-    const { settings, clock, log } = this.options;
+    const { settings, clock, log } = this;
     await untilAborted(this.stopping);
     const drained = Promise.all(this.queues.map((queue) => queue.close()));
     this.events.holdBack(false);

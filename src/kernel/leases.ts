@@ -1,13 +1,8 @@
+import type { LeaseElection } from '../kube/lease/election.js';
+import { soleTerm, type Term } from '../kube/lease/term.js';
 import { unlessAborted } from '../util/clock.js';
-import type { Leadership, Term } from '../util/leadership.js';
 
 export type LeaseRole = 'main' | 'migration';
-
-export interface Elections {
-  readonly main: Leadership;
-  /** Taken while the main Lease is held (KEP-2436). */
-  readonly migration?: Leadership | undefined;
-}
 
 function both(first: Term, second: Term): Term {
   return {
@@ -17,12 +12,16 @@ function both(first: Term, second: Term): Term {
   };
 }
 
-/** Runs `work` under the main Lease, and again under the migration Lease. A lost Lease rejects at once. */
+/**
+ * Runs `work` under the main Lease, and again under the migration Lease, which is taken while the main one is
+ * held (KEP-2436). A lost Lease rejects at once.
+ */
 export function holdLeases(
-  { main, migration }: Elections,
+  [main, migration]: readonly LeaseElection[],
   work: (role: LeaseRole, term: Term) => Promise<void>,
   signal: AbortSignal,
 ): Promise<void> {
+  if (!main) return work('main', soleTerm());
   return main.lead(async (mainTerm) => {
     const migrated = (migrationTerm: Term): Promise<void> => {
       const term = both(mainTerm, migrationTerm);

@@ -1,20 +1,11 @@
-import type { Counter, Gauge } from 'prom-client';
-import type { CallObserver } from '../util/cloud-calls.js';
-import type { Outcome } from '../util/verdict.js';
+import type { Counter, Gauge, Histogram } from 'prom-client';
 import { VERSION } from '../util/version.js';
 import { type Metrics, SECONDS_BUCKETS } from './metrics.js';
 
-const RESULTS: Record<Outcome, string> = {
-  done: 'success',
-  failed: 'error',
-  pending: 'retry_after',
-  invalid: 'invalid',
-  elsewhere: 'elsewhere',
-};
-
 /** The metrics that do not belong to one controller. */
 export interface ManagerMetrics {
-  readonly calls: CallObserver;
+  readonly callSeconds: Histogram;
+  readonly overdueCalls: Gauge;
   readonly watchRestarts: Counter;
   readonly droppedEvents: Counter;
   readonly leading: Gauge;
@@ -23,20 +14,20 @@ export interface ManagerMetrics {
 }
 
 export function managerMetrics(metrics: Metrics): ManagerMetrics {
-  const callSeconds = metrics.histogram(
-    'kube_ccm_provider_call_duration_seconds',
-    'Time in provider calls.',
-    SECONDS_BUCKETS,
-    ['operation', 'result'],
-  );
-  const overdueCalls = metrics.gauge(
-    'kube_ccm_provider_calls_overdue',
-    'Provider calls that are past their deadline and have not returned.',
-  );
   metrics
     .gauge('kube_ccm_build_info', 'Always 1. Its label is the version of kube-ccm.', ['version'])
     .set({ version: VERSION }, 1);
   return {
+    callSeconds: metrics.histogram(
+      'kube_ccm_provider_call_duration_seconds',
+      'Time in provider calls.',
+      SECONDS_BUCKETS,
+      ['operation', 'result'],
+    ),
+    overdueCalls: metrics.gauge(
+      'kube_ccm_provider_calls_overdue',
+      'Provider calls that are past their deadline and have not returned.',
+    ),
     running: metrics.gauge('running_managed_controllers', '1 while that controller runs here.', [
       'name',
       'manager',
@@ -46,11 +37,6 @@ export function managerMetrics(metrics: Metrics): ManagerMetrics {
       'Things that a controller leaves as they are, for want of evidence.',
       ['controller', 'cause'],
     ),
-    calls: {
-      overdue: (change) => overdueCalls.inc(change),
-      ended: (operation, outcome, ms) =>
-        callSeconds.observe({ operation, result: RESULTS[outcome] }, ms / 1000),
-    },
     watchRestarts: metrics.counter(
       'kube_ccm_watch_restarts_total',
       'Lists and watches that were started again, other than in a routine renewal.',

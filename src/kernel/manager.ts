@@ -2,13 +2,14 @@ import type { KubeApi } from '../kube/api.js';
 import { Informer, type InformerOptions, type Watch } from '../kube/informer.js';
 import { LeaseElection, newIdentity } from '../kube/lease/election.js';
 import type { LeaseSettings } from '../kube/lease/settings.js';
+import { soleTerm, type Term } from '../kube/lease/term.js';
 import type { Logger } from '../contract/contract.js';
 import { type Clock, finishesWithin, systemClock, untilAborted } from '../util/clock.js';
 import { describeError } from '../util/error-text.js';
-import { type Leadership, soleLeader, soleTerm, type Term } from '../util/leadership.js';
-import { Throttle } from '../util/throttle.js';
-import type { Controller, Kernel } from './controller.js';
-import { type Elections, holdLeases, type LeaseRole } from './leases.js';
+import type { Throttle } from '../util/throttle.js';
+import type { Controller } from './controller.js';
+import type { Kernel } from './kernel.js';
+import { holdLeases, type LeaseRole } from './leases.js';
 import { type ManagerMetrics, managerMetrics } from './manager-metrics.js';
 import { metricsIn, type RegistryLike } from './metrics.js';
 import { type ManagerSettings, LeaderContext, type LeaderOptions } from './leader-context.js';
@@ -38,7 +39,7 @@ export interface RunOptions {
   readonly onFailure?: () => void;
 }
 
-type OwnLeaderOptions = Pick<LeaderOptions, 'term' | 'stop' | 'api' | 'cachesCurrent'>;
+type OwnLeaderOptions = Pick<LeaderOptions, 'term' | 'stop' | 'cachesCurrent'>;
 
 /** Leaves a hand-over the other half of its second. */
 const LAG_PATIENCE_MS = 500;
@@ -55,7 +56,7 @@ export class Manager {
   private readonly roles = new Map<Controller, LeaseRole>();
   private readonly leaders = new Map<Controller, LeaderContext>();
   private readonly throttles = new Map<string, Throttle>();
-  private elections: Elections | undefined;
+  private elections: readonly LeaseElection[] = [];
 
   constructor(private readonly parts: ManagerParts) {
     const { api, log, registry, clock = systemClock, random = Math.random } = parts;
@@ -117,13 +118,8 @@ export class Manager {
     try {
       await Promise.all(this.watches().map((watch) => watch.listOnce(signal)));
       for (const controller of this.roles.keys()) {
-        const term = { ...soleTerm, lost: signal };
-        const leader = this.newLeader(controller, {
-          term,
-          stop: signal,
-          api: NO_WRITES,
-          cachesCurrent: Promise.resolve(),
-        });
+        const own = { term: soleTerm(signal), stop: signal, cachesCurrent: Promise.resolve() };
+        const leader = this.newLeader(controller, own, NO_WRITES);
         const section = await controller
           .dryRun?.(leader)
           .catch((error: unknown) => failedSection(controller.name, describeError(error)));
@@ -144,15 +140,14 @@ export class Manager {
   whyNotReady(): string | undefined {
     if (!this.cachesFilled && this.watches().length > 0) return 'the caches are not filled yet';
     const complaint = [...this.roles.keys()].map((each) => each.whyNotReady?.()).find(Boolean);
-    return complaint ?? this.elections?.main.refusal ?? this.elections?.migration?.refusal;
+    return complaint ?? this.elections.find(({ refusal }) => refusal)?.refusal;
   }
 
   /** Empty when only a change or the passing of time can lead to more work. */
   busyWith(): string[] {
-    return [...this.roles.keys()].flatMap((controller) => {
-      const leader = this.leaders.get(controller);
-      return leader ? [...leader.busyWith(), ...(controller.busyWith?.() ?? [])] : ['filling the caches'];
-    });
+    return [...this.roles.keys()].flatMap(
+      (each) => this.leaders.get(each)?.busyWith() ?? 'filling the caches',
+    );
   }
 
   private watches(controllers = [...this.roles.keys()]): Watch[] {
@@ -162,7 +157,7 @@ export class Manager {
   private async prepareAndLead(work: Parameters<typeof holdLeases>[1], stop: AbortSignal): Promise<void> {
     const elections = (this.elections = this.newElections());
     // Look at the Leases before listing. If they stay vacant until we lead, we need not list again.
-    await Promise.all([elections.main.glance?.(stop), elections.migration?.glance?.(stop)]);
+    await Promise.all(elections.map((election) => election.glance(stop)));
     const watching = new AbortController();
     const watchers = this.watches().map((watch) => watch.run(watching.signal));
     try {
@@ -178,18 +173,18 @@ export class Manager {
     }
   }
 
-  private newElections(): Elections {
+  private newElections(): LeaseElection[] {
     const { lease, migrationLease } = this.parts;
-    if (!lease) return { main: soleLeader };
+    if (!lease) return [];
     const { api, log, clock } = this.kernel;
     const identity = newIdentity();
-    const election = (name: string): Leadership => {
+    const election = (name: string): LeaseElection => {
       const onChange = (isLeading: boolean): void => this.metrics.leading.set({ name }, Number(isLeading));
       return new LeaseElection({ api, settings: { ...lease, name }, log, clock, identity, onChange });
     };
     // A migration Lease that guards nothing here would only keep another manager from working.
     const isMigrating = migrationLease !== undefined && [...this.roles.values()].includes('migration');
-    return { main: election(lease.name), migration: isMigrating ? election(migrationLease) : undefined };
+    return [lease.name, ...(isMigrating ? [migrationLease] : [])].map(election);
   }
 
   private startControllers(role: LeaseRole, term: Term, stop: AbortSignal): Promise<void>[] {
@@ -211,13 +206,11 @@ export class Manager {
     });
   }
 
-  private async runController(controller: Controller, options: Omit<OwnLeaderOptions, 'api'>): Promise<void> {
+  private async runController(controller: Controller, options: OwnLeaderOptions): Promise<void> {
     const { api, apiAs } = this.parts;
     const { identity, name } = controller;
-    const leader = this.newLeader(controller, {
-      ...options,
-      api: identity && apiAs ? apiAs(identity.serviceAccount) : api,
-    });
+    const writes = identity && apiAs ? apiAs(identity.serviceAccount) : api;
+    const leader = this.newLeader(controller, options, writes);
     const running = this.metrics.running.labels({ name: identity?.alias ?? name, manager: GO_MANAGER_NAME });
     this.leaders.set(controller, leader);
     running.set(1);
@@ -229,25 +222,16 @@ export class Manager {
     }
   }
 
-  private newLeader({ name, identity }: Controller, options: OwnLeaderOptions): LeaderContext {
-    const { settings, log } = this.parts;
-    const { clock } = this.kernel;
-    const throttleOf = (part: string): Throttle => {
-      const throttle = this.throttles.get(part) ?? new Throttle(clock);
-      this.throttles.set(part, throttle);
-      return throttle;
-    };
+  private newLeader(
+    controller: Controller,
+    options: OwnLeaderOptions,
+    api: LeaderContext['api'],
+  ): LeaderContext {
+    const { name, identity } = controller;
+    const { kernel, metrics, throttles } = this;
+    const { settings } = this.parts;
     const eventSource = identity?.eventSource ?? name;
-    return new LeaderContext({
-      ...options,
-      settings,
-      log,
-      clock,
-      throttleOf,
-      name,
-      eventSource,
-      metrics: this.metrics,
-    });
+    return new LeaderContext({ ...options, api, name, eventSource, kernel, settings, metrics, throttles });
   }
 
   private async close(): Promise<void> {

@@ -6,7 +6,8 @@ import type {
   ReconcileRequest,
   WatchDefinition,
 } from '../../contract/controller.js';
-import type { Controller, Kernel } from '../../kernel/controller.js';
+import type { Controller } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import { type DryRunSection, type PreviewRow, previewSection } from '../../kernel/preview.js';
 import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';

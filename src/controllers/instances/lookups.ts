@@ -1,5 +1,5 @@
 import type { CloudNode, Instances } from '../../contract/cloud.js';
-import type { Kernel } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import { finishesWithin, whenAborted } from '../../util/clock.js';
 import { SettleWindow } from '../../util/settle-window.js';

@@ -1,5 +1,5 @@
 import type { Instances } from '../../contract/cloud.js';
-import type { Kernel } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import { View } from '../../kernel/view.js';
 import type { Watch } from '../../kube/informer.js';
 import { SMALL_NODES } from '../../kube/node-protobuf.js';

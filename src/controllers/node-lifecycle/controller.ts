@@ -1,5 +1,6 @@
 import type { Instances } from '../../contract/cloud.js';
-import type { Controller, Kernel } from '../../kernel/controller.js';
+import type { Controller } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { DryRunSection, PreviewRow } from '../../kernel/preview.js';
 import type { Watch } from '../../kube/informer.js';

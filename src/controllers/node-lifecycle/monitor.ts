@@ -1,5 +1,5 @@
 import type { CloudNode } from '../../contract/cloud.js';
-import type { Kernel } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { Change } from '../../kernel/view.js';
 import { hasStatus } from '../../kube/api.js';
 import { LEASES } from '../../kube/lease/record.js';

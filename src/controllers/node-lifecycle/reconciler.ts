@@ -1,5 +1,5 @@
 import type { CloudNode } from '../../contract/cloud.js';
-import type { Kernel } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import { DONE, type ReconcileQueue, type Result } from '../../kernel/reconcile-queue.js';
 import { ApiError } from '../../kube/api.js';

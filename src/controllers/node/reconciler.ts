@@ -1,4 +1,4 @@
-import type { Kernel } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import { DONE, type ReconcileQueue, type Result, WAITING } from '../../kernel/reconcile-queue.js';
 import type { Change } from '../../kernel/view.js';

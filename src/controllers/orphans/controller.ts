@@ -1,7 +1,8 @@
 import type { Counter } from 'prom-client';
 import { z } from 'zod';
 import type { Inventory } from '../../contract/cloud.js';
-import type { Controller, Kernel } from '../../kernel/controller.js';
+import type { Controller } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Reading } from '../../kernel/metrics.js';
 import { type DryRunSection, failedSection, previewSection } from '../../kernel/preview.js';

@@ -1,6 +1,7 @@
 import type { Counter } from 'prom-client';
 import type { Instances, Routes } from '../../contract/cloud.js';
-import type { Controller, Kernel } from '../../kernel/controller.js';
+import type { Controller } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Reading } from '../../kernel/metrics.js';
 import type { DryRunSection } from '../../kernel/preview.js';

@@ -1,5 +1,5 @@
 import type { Counter } from 'prom-client';
-import type { Kernel } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import { nextRetry, policyOf, type Retry } from '../../kernel/retry.js';
 import type { SyncQueue } from '../../kernel/sync-queue.js';

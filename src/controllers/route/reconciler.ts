@@ -1,5 +1,5 @@
 import type { Counter } from 'prom-client';
-import type { Kernel } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { QueueMetrics } from '../../kernel/queue-metrics.js';
 import { DONE, type ReconcileQueue, type Result } from '../../kernel/reconcile-queue.js';

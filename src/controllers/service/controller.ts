@@ -1,5 +1,6 @@
 import type { ProviderContext } from '../../contract/contract.js';
-import type { Controller, Kernel } from '../../kernel/controller.js';
+import type { Controller } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { DryRunSection } from '../../kernel/preview.js';
 import { listOne, SERVICES } from '../../kube/api.js';
@@ -69,10 +70,6 @@ export class LoadBalancerController implements Controller {
     return (
       this.kernel.clock.now() - (this.lifetime.initializingSince ?? Infinity) < this.settings.callTimeoutMs
     );
-  }
-
-  busyWith(): string[] {
-    return this.lifetime.initializingSince === undefined ? [] : ["the provider's initialize"];
   }
 
   private async serve(leader: LeaderContext): Promise<void> {

@@ -1,5 +1,5 @@
 import type { CloudProvider, ProviderContext } from '../../contract/contract.js';
-import type { Kernel } from '../../kernel/controller.js';
+import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import { sleep } from '../../util/clock.js';
 import { describeError } from '../../util/error-text.js';
@@ -36,6 +36,7 @@ export class ProviderLifetime {
     const { provider, kernel } = this;
     const context = contextFor(AbortSignal.any([leader.over, this.ended.signal]));
     const interrupt = (): void => this.ended.abort(new Error('the controller is stopping'));
+    leader.track(() => (this.initializingSince === undefined ? [] : ["the provider's initialize"]));
     leader.stopping.addEventListener('abort', interrupt);
     while (!leader.stopping.aborted && leader.isLeader()) {
       this.initializingSince = kernel.clock.now();

@@ -1,23 +1,22 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { type Clock, sleep, systemClock, unlessAborted } from '../../util/clock.js';
+import { type Clock, sleep, unlessAborted } from '../../util/clock.js';
 import { messageOf } from '../../util/error-text.js';
-import type { Leadership, Term } from '../../util/leadership.js';
 import type { Log } from '../../util/log.js';
 import { hasStatus, type KubeApi } from '../api.js';
 import { LeaseObserver } from './observer.js';
 import { type Lease, LeaseRecord, type LeaseSpec, microTime } from './record.js';
 import type { LeaseSettings } from './settings.js';
-import { LeaseLostError, LeaseTerm } from './term.js';
+import { LeaseLostError, LeaseTerm, type Term } from './term.js';
 
 export interface LeaseElectionOptions {
   readonly api: KubeApi;
   readonly settings: LeaseSettings;
   readonly log: Log;
-  readonly clock?: Clock;
+  readonly clock: Clock;
   /** Must differ between all rivals. */
-  readonly identity?: string;
-  readonly onChange?: (leading: boolean) => void;
+  readonly identity: string;
+  readonly onChange: (leading: boolean) => void;
 }
 
 /** The Lease as we last wrote it, and when that write was sent. */
@@ -38,7 +37,8 @@ export function newIdentity(): string {
  * Leader election on a Lease, by the same rules as client-go. It does not fence: a call that was sent
  * before the term ended may still land after it.
  */
-export class LeaseElection implements Leadership {
+export class LeaseElection {
+  /** Why this replica could never lead, if that is known. */
   refusal: string | undefined;
   /** The version of the Lease at the glance, if nobody held it then. */
   private vacantVersion: string | undefined;
@@ -53,14 +53,15 @@ export class LeaseElection implements Leadership {
     const { namespace, name, renewDeadlineMs } = options.settings;
     this.settings = options.settings;
     this.log = options.log;
-    this.clock = options.clock ?? systemClock;
-    this.identity = options.identity ?? newIdentity();
+    this.clock = options.clock;
+    this.identity = options.identity;
     // Half the deadline, so that one request on a dead connection leaves time for another.
     this.record = new LeaseRecord(options.api, { namespace, name }, Math.ceil(renewDeadlineMs / 2));
     this.label = `${namespace}/${name}`;
-    options.onChange?.(false);
+    options.onChange(false);
   }
 
+  /** Notes whether anyone leads now. Never rejects. */
   async glance(signal: AbortSignal): Promise<void> {
     try {
       const lease = await this.record.read(signal);
@@ -71,6 +72,10 @@ export class LeaseElection implements Leadership {
     }
   }
 
+  /**
+   * Waits to become leader, then runs `work` and keeps the term alive until that settles.
+   * If `signal` aborts first, it resolves without running `work`. A lost term rejects at once.
+   */
   async lead(work: (term: Term) => Promise<void>, signal: AbortSignal): Promise<void> {
     const claim = await this.acquire(signal);
     if (!claim) return;
@@ -80,7 +85,7 @@ export class LeaseElection implements Leadership {
     });
     term.extend(claim.sentAt + this.settings.renewDeadlineMs);
     this.log.info({ lease: this.label, identity: this.identity }, 'Became the leader');
-    this.options.onChange?.(true);
+    this.options.onChange(true);
 
     const finished = new AbortController();
     const renewing = this.keepRenewing(claim, term, finished.signal);
@@ -94,7 +99,7 @@ export class LeaseElection implements Leadership {
     } finally {
       finished.abort();
       term.stopTimer();
-      this.options.onChange?.(false);
+      this.options.onChange(false);
       if (!mayStillRun) await renewing.then(() => this.release(claim.lease));
     }
   }

@@ -1,5 +1,22 @@
 import type { CancelTimer, Clock } from '../../util/clock.js';
-import type { Term } from '../../util/leadership.js';
+
+/** One unbroken spell as leader. */
+export interface Term {
+  /** Aborts when the term is lost. Its reason is an Error that says why. */
+  readonly lost: AbortSignal;
+  /**
+   * Reads the monotonic clock, so it is right even when a paused process has not yet run its timers.
+   * When it answers false, `lost` has aborted.
+   */
+  isHeld(): boolean;
+  /** Another leader may have worked since `glance`, so what was listed before this term may be out of date. */
+  readonly followsAnother: boolean;
+}
+
+/** For a replica that has no rivals. */
+export function soleTerm(lost: AbortSignal = new AbortController().signal): Term {
+  return { lost, isHeld: () => true, followsAnother: false };
+}
 
 export class LeaseLostError extends Error {
   override readonly name = 'LeaseLostError';

@@ -1,7 +1,7 @@
 import { ENDPOINT_SLICES, SERVICES } from '../../../kube/api.js';
 import type { Watch } from '../../../kube/informer.js';
 import { SMALL_NODES } from '../../../kube/node-protobuf.js';
-import type { Kernel } from '../../../kernel/controller.js';
+import type { Kernel } from '../../../kernel/kernel.js';
 import type { CloudProvider } from '../../../contract/contract.js';
 import { Backends } from '../nodes/backends.js';
 import { NodeCache, type NodeChange } from '../nodes/node-cache.js';

@@ -1,5 +1,5 @@
 import type { LoadBalancerRequest, ServiceRequest } from '../../../contract/contract.js';
-import type { CloudCall } from '../../../util/cloud-calls.js';
+import type { CloudCall } from '../../../kernel/cloud-calls.js';
 import { describeError } from '../../../util/error-text.js';
 import { type Outcome, type Verdict, verdictOn } from '../../../util/verdict.js';
 import { annotated, checkAnnotationPatch, type Intent, isSameIntent, withIntent } from '../cache/intent.js';

@@ -1,22 +1,15 @@
-import type { Clock } from './clock.js';
-import type { Term } from './leadership.js';
-import type { Log } from './log.js';
-import type { Throttle } from './throttle.js';
-import { type Outcome, type Verdict, verdictOn } from './verdict.js';
-
-export interface CallObserver {
-  /** A call has passed its deadline (1), or such a call has returned (-1). */
-  overdue(change: 1 | -1): void;
-  ended(operation: string, outcome: Outcome, ms: number): void;
-}
+import type { Term } from '../kube/lease/term.js';
+import type { Log } from '../util/log.js';
+import type { Throttle } from '../util/throttle.js';
+import { type Outcome, type Verdict, verdictOn } from '../util/verdict.js';
+import type { Kernel } from './kernel.js';
+import type { ManagerMetrics } from './manager-metrics.js';
 
 export interface CloudCallsOptions {
   readonly term: Term;
-  readonly timeoutMs: number;
-  readonly clock: Clock;
-  readonly observer: CallObserver;
-  readonly throttle: Throttle;
-  readonly log: Log;
+  readonly settings: { readonly callTimeoutMs: number };
+  readonly kernel: Kernel;
+  readonly metrics: ManagerMetrics;
 }
 
 export interface CallHooks {
@@ -27,6 +20,13 @@ export interface CallHooks {
 }
 
 const SLOW_CALL_MS = 30_000;
+const RESULTS: Record<Outcome, string> = {
+  done: 'success',
+  failed: 'error',
+  pending: 'retry_after',
+  invalid: 'invalid',
+  elsewhere: 'elsewhere',
+};
 
 export type CloudCall = (signal: AbortSignal) => Promise<void>;
 
@@ -38,12 +38,18 @@ export class CloudCalls {
   private readonly running = new Set<AbortController>();
   private stopReason: Error | undefined;
 
-  constructor(private readonly options: CloudCallsOptions) {}
+  constructor(
+    private readonly options: CloudCallsOptions,
+    private readonly throttle: Throttle,
+  ) {}
 
   /** Never rejects. Waits for the call even after its deadline, because a late success counts. */
   async run(operation: string, call: CloudCall, hooks: CallHooks = {}): Promise<Verdict> {
-    const { term, timeoutMs, clock, observer, throttle } = this.options;
-    const { log = this.options.log } = hooks;
+    const { term, settings, kernel, metrics } = this.options;
+    const { throttle } = this;
+    const { clock } = kernel;
+    const { log = kernel.log } = hooks;
+    const timeoutMs = settings.callTimeoutMs;
     if (!term.isHeld()) return verdictOn(term.lost.reason);
     if (this.stopReason) return verdictOn(this.stopReason);
     if (throttle.reason !== undefined)
@@ -58,7 +64,7 @@ export class CloudCalls {
     let lateness: string | undefined;
     const passDeadline = (): void => {
       lateness = `the provider's ${operation} call passed its deadline of ${timeoutMs / 1000}s`;
-      observer.overdue(1);
+      metrics.overdueCalls.inc();
       hooks.onDeadline?.(lateness);
       abort.abort(new DOMException(lateness, 'TimeoutError'));
     };
@@ -83,8 +89,11 @@ export class CloudCalls {
     cancelTimer();
     this.heed(verdict);
     this.running.delete(abort);
-    if (lateness) observer.overdue(-1);
-    observer.ended(operation, verdict.outcome, clock.now() - startedAt);
+    if (lateness) metrics.overdueCalls.dec();
+    metrics.callSeconds.observe(
+      { operation, result: RESULTS[verdict.outcome] },
+      (clock.now() - startedAt) / 1000,
+    );
     return verdict;
   }
 
@@ -103,11 +112,11 @@ export class CloudCalls {
   }
 
   private heed(verdict: Verdict): void {
-    const { throttle, log } = this.options;
+    const { throttle } = this;
     if (this.stopReason) return;
     if (verdict.outcome !== 'pending' || !verdict.isThrottled) return throttle.passed();
     if (throttle.reason === undefined)
-      log.warn(
+      this.options.kernel.log.warn(
         { cause: verdict.message, waitMs: verdict.afterMs },
         'The cloud is throttling us, so all calls wait',
       );
