@@ -1,7 +1,7 @@
 import type { Term } from '../kube/lease/term.js';
 import type { Log } from '../util/log.js';
 import type { Throttle } from '../util/throttle.js';
-import { type Outcome, type Verdict, verdictOn } from '../util/verdict.js';
+import { type Failure, type Outcome, type Verdict, verdictOn } from '../util/verdict.js';
 import type { Kernel } from './kernel.js';
 import type { ManagerMetrics } from './manager-metrics.js';
 
@@ -98,10 +98,16 @@ export class CloudCalls {
   }
 
   /** Like `run`, but the deadline ends the wait. For calls that only read, whose late answer is of no use. */
-  read(operation: string, call: CloudCall, hooks: CallHooks = {}): Promise<Verdict> {
+  read<Value>(
+    operation: string,
+    call: (signal: AbortSignal) => Promise<Value>,
+  ): Promise<{ readonly outcome: 'done'; readonly value: Value } | Failure> {
     return new Promise((resolve) => {
+      let value: Value;
       const onDeadline = (message: string): void => resolve({ outcome: 'failed', message });
-      void this.run(operation, call, { ...hooks, onDeadline }).then(resolve);
+      void this.run(operation, async (signal) => void (value = await call(signal)), { onDeadline }).then(
+        (verdict) => resolve(verdict.outcome === 'done' ? { ...verdict, value } : verdict),
+      );
     });
   }
 

@@ -10,6 +10,7 @@ import type { Kernel } from './kernel.js';
 import type { ManagerMetrics } from './manager-metrics.js';
 import { ReconcileQueue, type ReconcileQueueOptions } from './reconcile-queue.js';
 import { Reporter } from './reporter.js';
+import { nextRetry, policyOf, type Retry } from './retry.js';
 import { SyncQueue, type SyncQueueOptions } from './sync-queue.js';
 
 /** The settings that hold for every controller. */
@@ -129,13 +130,20 @@ export class LeaderContext {
 
   /** A queue that `drainOnStop` closes and waits for. */
   queue(options: SyncQueueOptions): SyncQueue {
-    const queue = new SyncQueue(options, this.clock, this.over);
+    const queue = new SyncQueue(options, this);
     this.queues.push(queue);
     return queue;
   }
 
   reconcileQueue(options: ReconcileQueueOptions): ReconcileQueue {
-    return new ReconcileQueue(options, this.clock, (inner) => this.queue(inner));
+    const { backoff = () => policyOf(this.settings) } = options;
+    return new ReconcileQueue({ ...options, backoff }, this.clock, (inner) => this.queue(inner));
+  }
+
+  /** The usual retry, for work whose turn a controller computes itself. `afterMs` is a wait that the cloud asked for. */
+  nextRetry(last: Retry | undefined, afterMs?: number): Retry {
+    const { clock, settings, random } = this;
+    return nextRetry(last, { now: clock.now(), policy: policyOf(settings), afterMs, random });
   }
 
   /** Calls `pass` now and after each period, until the controller stops. */

@@ -14,7 +14,8 @@ export const DONE: Result = { kind: 'done' };
 export const WAITING: Result = { kind: 'waiting' };
 
 export interface ReconcileQueueOptions extends Omit<SyncQueueOptions, 'due' | 'work'> {
-  readonly backoff: (key: string) => BackoffPolicy;
+  /** Default: that of the settings. */
+  readonly backoff?: (key: string) => BackoffPolicy;
   /** Must not reject. */
   readonly reconcile: (key: string, turn: Turn) => Promise<Result>;
 }
@@ -31,7 +32,7 @@ export class ReconcileQueue {
   private readonly queue: SyncQueue;
 
   constructor(
-    private readonly options: ReconcileQueueOptions,
+    private readonly options: ReconcileQueueOptions & Required<Pick<ReconcileQueueOptions, 'backoff'>>,
     private readonly clock: Clock,
     newQueue: (options: SyncQueueOptions) => SyncQueue,
   ) {

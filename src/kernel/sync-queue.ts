@@ -27,16 +27,19 @@ export interface SyncQueueOptions {
 export class SyncQueue {
   private readonly queue: WorkQueue;
   private readonly timers: KeyedTimers;
-  private isClosed = false;
 
   constructor(
     private readonly options: SyncQueueOptions,
-    private readonly clock: Clock,
-    lifetime: AbortSignal,
+    private readonly leader: {
+      readonly clock: Clock;
+      readonly stopping: AbortSignal;
+      readonly over: AbortSignal;
+    },
   ) {
-    const wake = (key: string): void => void this.wake(key);
+    const wake = (key: string): void => this.wake(key);
+    const { clock, stopping, over } = leader;
     const { concurrency, metrics, throttle } = options;
-    this.timers = new KeyedTimers(clock, wake);
+    this.timers = new KeyedTimers(clock, wake, stopping);
     this.queue = new WorkQueue({
       concurrency,
       clock,
@@ -45,7 +48,7 @@ export class SyncQueue {
       done: wake,
     });
     throttle?.onWiden(() => this.queue.dispatchSoon());
-    metrics?.follow(this.queue, lifetime);
+    metrics?.follow(this.queue, over);
   }
 
   get depth(): number {
@@ -60,21 +63,15 @@ export class SyncQueue {
     return this.queue.isLocked(key);
   }
 
-  /** Answers whether the key is now queued or at work. */
-  wake(key: string): boolean {
-    if (this.isClosed) return false;
-    if (this.queue.isLocked(key)) return true;
+  wake(key: string): void {
+    if (this.leader.stopping.aborted || this.queue.isLocked(key)) return;
     const due = this.options.due(key);
     this.timers.set(key, typeof due === 'number' ? due : Infinity);
-    if (typeof due === 'number') return false;
-    if (this.queue.add(key, due)) this.options.metrics?.adds.inc();
-    return true;
+    if (typeof due !== 'number' && this.queue.add(key, due)) this.options.metrics?.adds.inc();
   }
 
   /** Starts nothing more, and resolves when the running work has ended. */
   close(): Promise<void> {
-    this.isClosed = true;
-    this.timers.clear();
     return this.queue.close();
   }
 
@@ -88,9 +85,9 @@ export class SyncQueue {
 
   private async work(key: string, turn: Turn): Promise<void> {
     const { metrics, work } = this.options;
-    const startedAt = this.clock.now();
+    const startedAt = this.leader.clock.now();
     metrics?.waitSeconds.observe(turn.waitedMs / 1000);
     await work(key, turn);
-    metrics?.workSeconds.observe((this.clock.now() - startedAt) / 1000);
+    metrics?.workSeconds.observe((this.leader.clock.now() - startedAt) / 1000);
   }
 }

@@ -1,21 +1,18 @@
 import { causeChain, describeError, errorDetails } from './error-text.js';
 
-/** How a provider call ended. */
-export type Verdict =
-  | { readonly outcome: 'done' }
-  /** `details` are log fields for an unexpected throw, such as its stack. */
-  | {
-      readonly outcome: 'failed' | 'invalid' | 'elsewhere';
-      readonly message: string;
-      readonly details?: object;
-    }
+/** A provider call that did not succeed. */
+export type Failure = {
+  readonly message: string;
+  /** Log fields for an unexpected throw, such as its stack. */
+  readonly details?: object;
+} & (
+  | { readonly outcome: 'failed' | 'invalid' | 'elsewhere'; readonly afterMs?: undefined }
   /** With `isThrottled`, the wait holds for the whole account. */
-  | {
-      readonly outcome: 'pending';
-      readonly message: string;
-      readonly afterMs: number;
-      readonly isThrottled?: boolean;
-    };
+  | { readonly outcome: 'pending'; readonly afterMs: number; readonly isThrottled?: boolean }
+);
+
+/** How a provider call ended. */
+export type Verdict = { readonly outcome: 'done' } | Failure;
 
 export type Outcome = Verdict['outcome'];
 
@@ -23,7 +20,7 @@ const LONGEST_RETRY_AFTER_MS = 24 * 3_600_000;
 const LONGEST_THROTTLE_MS = 3_600_000;
 
 /** Goes by `code` along the cause chain, so that wrapping and a second copy of the package both work. */
-export function verdictOn(error: unknown): Exclude<Verdict, { outcome: 'done' }> {
+export function verdictOn(error: unknown): Failure {
   const message = describeError(error);
   try {
     for (const link of causeChain(error)) {

@@ -12,7 +12,6 @@ import type { LeaderContext } from '../../kernel/leader-context.js';
 import { type DryRunSection, type PreviewRow, previewSection } from '../../kernel/preview.js';
 import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
 import { DONE, type ReconcileQueue, type Result, WAITING } from '../../kernel/reconcile-queue.js';
-import { policyOf } from '../../kernel/retry.js';
 import { hasStatus, type KubeObject } from '../../kube/api.js';
 import { keyOf, type Watch } from '../../kube/informer.js';
 import { describeError } from '../../util/error-text.js';
@@ -64,7 +63,6 @@ export class CustomController implements Controller {
       concurrency,
       throttle: leader.throttle(this.cloudPart),
       metrics: this.metrics,
-      backoff: () => policyOf(leader.settings),
       reconcile: (key, turn) => this.reconcile(leader, key, turn),
     }));
     for (const source of this.sources) {
@@ -86,12 +84,13 @@ export class CustomController implements Controller {
     if (problem) throw new Error(problem);
     const rows: (PreviewRow & { key: string })[] = [];
     for (const key of this.allKeys().sort()) {
-      let changes: readonly string[] = ['it has no preview'];
-      const verdict = await leader.calls(this.cloudPart).read(name, async (signal) => {
-        changes = (await definition.preview?.(this.request(leader, key, signal))) ?? changes;
-      });
-      if (verdict.outcome !== 'done') rows.push({ key, action: 'error', reason: verdict.message });
-      else rows.push({ key, action: changes.length > 0 ? 'reconcile' : 'none', reason: changes.join('; ') });
+      const verdict = await leader
+        .calls(this.cloudPart)
+        .read(name, async (signal) => definition.preview?.(this.request(leader, key, signal)));
+      const changes =
+        verdict.outcome === 'done' ? (verdict.value ?? ['it has no preview']) : [verdict.message];
+      const action = verdict.outcome !== 'done' ? 'error' : changes.length > 0 ? 'reconcile' : 'none';
+      rows.push({ key, action, reason: changes.join('; ') });
     }
     const summary = (settled: number): string => `${name}: ${settled} of ${rows.length} keys need nothing.`;
     const columns = { KEY: 'key', ACTION: 'action', DETAILS: 'reason' } as const;
@@ -157,10 +156,9 @@ export class CustomController implements Controller {
     const verdict = await leader.calls(this.cloudPart).run(this.name, call, { log, onDeadline: freeSlot });
     if (verdict.outcome === 'done') return DONE;
     if (sawDeletion) this.deleted.add(key);
-    if (verdict.outcome === 'pending') return { kind: 'failed', retryAfterMs: verdict.afterMs };
-    if (!leader.isInterrupted)
+    if (verdict.outcome !== 'pending' && !leader.isInterrupted)
       log.error({ error: verdict.message, ...verdict.details }, 'Could not reconcile');
-    return { kind: 'failed' };
+    return { kind: 'failed', retryAfterMs: verdict.afterMs };
   }
 
   private request(leader: LeaderContext, key: string, signal: AbortSignal): PreviewRequest {

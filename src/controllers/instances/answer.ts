@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { CloudNode, Instance } from '../../contract/cloud.js';
 import { publishable } from '../../util/error-text.js';
 import { describeIssues } from '../../util/validation.js';
-import { type Verdict, verdictOn } from '../../util/verdict.js';
+import { type Failure, verdictOn } from '../../util/verdict.js';
 import { isSameMachine } from './node-facts.js';
 
 /** A machine that exists. */
@@ -50,13 +50,8 @@ const instanceSchema = z.discriminatedUnion('state', [
 
 export const unknown = (message: string): Unknown => ({ state: 'unknown', message: publishable(message) });
 
-export function unknownAfter(verdict: Exclude<Verdict, { outcome: 'done' }>): Unknown {
-  const { message } = verdict;
-  return {
-    state: 'unknown',
-    message,
-    ...(verdict.outcome === 'pending' && { retryAfterMs: verdict.afterMs }),
-  };
+export function unknownAfter({ message, afterMs }: Failure): Unknown {
+  return { state: 'unknown', message, retryAfterMs: afterMs };
 }
 
 /**

@@ -161,12 +161,11 @@ export class Lookups {
     const { instances, leader } = this.options;
     const nodes = part.map(({ node }) => node);
     for (const question of part) question.attempts++;
-    let answers: Answer[] = [];
     const verdict = await leader.calls('instances').read('describe', async (signal) => {
       const given = await instances.describe({ ...leader.context(signal), nodes: [...nodes], fresh });
-      answers = checkAnswers(nodes, given, instances.ignoresCase);
+      return checkAnswers(nodes, given, instances.ignoresCase);
     });
-    if (verdict.outcome !== 'done') answers = nodes.map(() => unknownAfter(verdict));
+    const answers = verdict.outcome === 'done' ? verdict.value : nodes.map(() => unknownAfter(verdict));
     if (verdict.outcome !== 'pending')
       this.logFailures(nodes, answers, 'details' in verdict && verdict.details);
     part.forEach((question, index) => {

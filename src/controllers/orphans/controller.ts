@@ -7,7 +7,6 @@ import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Reading } from '../../kernel/metrics.js';
 import { type DryRunSection, failedSection, previewSection } from '../../kernel/preview.js';
 import { DONE, type Result } from '../../kernel/reconcile-queue.js';
-import { policyOf } from '../../kernel/retry.js';
 import { View } from '../../kernel/view.js';
 import { SERVICES } from '../../kube/api.js';
 import type { Watch } from '../../kube/informer.js';
@@ -15,7 +14,7 @@ import { untilAborted } from '../../util/clock.js';
 import { publishable } from '../../util/error-text.js';
 import { KeyedTimers } from '../../util/keyed-timers.js';
 import { describeIssues } from '../../util/validation.js';
-import { type Verdict, verdictOn } from '../../util/verdict.js';
+import { type Failure, verdictOn } from '../../util/verdict.js';
 import { hasCleanupFinalizer } from '../service/cache/ownership.js';
 import type { StoredService } from '../service/cache/stored.js';
 import type { Settings } from '../settings.js';
@@ -28,8 +27,6 @@ export interface OpenProvider {
   closeAfter(work: Promise<unknown>): void;
   lockKeysOf(service: StoredService): readonly string[];
 }
-
-type Failure = Exclude<Verdict, { outcome: 'done' }>;
 
 /** The other keys are the orphans whose grace period has ended. */
 const SWEEP = 'the inventory';
@@ -81,12 +78,11 @@ export class OrphanController implements Controller {
       [...this.rows.values()].filter(({ action }) => action !== 'keep').length;
     this.metrics.orphans.from(countOrphans, leader.over);
     this.metrics.refused.from(() => Number(this.isRefusing), leader.over);
-    const graceEnds = new KeyedTimers(kernel.clock, (identity) => queue.add(identity));
+    const graceEnds = new KeyedTimers(kernel.clock, (identity) => queue.add(identity), leader.stopping);
     const queue = leader.reconcileQueue({
       noun: 'looks for orphans',
       concurrency: 1,
       throttle: leader.throttle('inventory'),
-      backoff: () => policyOf(settings),
       reconcile: async (key, { freeSlot }) => {
         const result = await this.reconcile(key, leader, freeSlot);
         for (const [identity, { deleteAt }] of this.rows)
@@ -99,7 +95,7 @@ export class OrphanController implements Controller {
     this.owners.follow(({ old, entry, isWatched }) => old && !entry && !isWatched && queue.changed(SWEEP));
     if (settings.resyncPeriodMs > 0) leader.every(settings.resyncPeriodMs, () => queue.add(SWEEP));
     else queue.add(SWEEP);
-    const drained = leader.drainOnStop().finally(() => graceEnds.clear());
+    const drained = leader.drainOnStop();
     this.provider?.closeAfter(drained);
     await drained;
   }
@@ -149,14 +145,13 @@ export class OrphanController implements Controller {
     const ignore = (): void => undefined;
     let failure: Failure | undefined;
     const listInventory = async (): Promise<Listed[]> => {
-      let listed: Listed[] = [];
       const verdict = await leader.calls('inventory').read('list_load_balancers', async (signal) => {
         const result = listSchema.safeParse(await this.inventory.list(leader.context(signal)));
         if (!result.success)
           throw new Error(`the inventory returned a bad list: ${describeIssues(result.error)}`);
-        listed = result.data;
+        return result.data;
       });
-      if (verdict.outcome === 'done') return listed;
+      if (verdict.outcome === 'done') return verdict.value;
       failure = verdict;
       throw new Error(verdict.message);
     };
@@ -173,10 +168,8 @@ export class OrphanController implements Controller {
   }
 
   private failed(leader: LeaderContext, text: string, verdict: Failure, log = this.kernel.log): Result {
-    const isPending = verdict.outcome === 'pending';
-    if (!leader.stopping.aborted)
-      log.warn({ error: verdict.message, ...(!isPending && verdict.details) }, text);
-    return { kind: 'failed', retryAfterMs: isPending ? verdict.afterMs : undefined };
+    if (!leader.stopping.aborted) log.warn({ error: verdict.message, ...verdict.details }, text);
+    return { kind: 'failed', retryAfterMs: verdict.afterMs };
   }
 
   /** A sweep tells of all. The look before a deletion tells only of what is new. */

@@ -1,7 +1,7 @@
 import type { Route, Routes } from '../../contract/cloud.js';
 import type { Logger } from '../../contract/contract.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
-import type { Verdict } from '../../util/verdict.js';
+import type { Failure, Verdict } from '../../util/verdict.js';
 import type { RouteCall } from './plan.js';
 import { sortRoutes } from './route-table.js';
 import { describeRoute } from './target.js';
@@ -17,13 +17,12 @@ export class CloudRoutes {
   ) {}
 
   /** By canonical destination. */
-  async list(): Promise<Map<string, Route[]> | Exclude<Verdict, { outcome: 'done' }>> {
-    let sorted: ReturnType<typeof sortRoutes> = { byCidr: new Map(), odd: [] };
-    const verdict = await this.leader.calls('routes').read('list_routes', async (signal) => {
-      sorted = sortRoutes(await this.routes.list(this.leader.context(signal)));
-    });
+  async list(): Promise<Map<string, Route[]> | Failure> {
+    const verdict = await this.leader
+      .calls('routes')
+      .read('list_routes', async (signal) => sortRoutes(await this.routes.list(this.leader.context(signal))));
     if (verdict.outcome !== 'done') return verdict;
-    const { byCidr, odd } = sorted;
+    const { byCidr, odd } = verdict.value;
     if (odd.length > this.oddCount)
       this.log.warn({ count: odd.length, first: odd[0] }, 'Ignoring listed routes that are malformed');
     this.oddCount = odd.length;

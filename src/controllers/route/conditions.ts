@@ -1,7 +1,6 @@
 import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import { DONE, type ReconcileQueue, type Result } from '../../kernel/reconcile-queue.js';
-import { policyOf } from '../../kernel/retry.js';
 import { timestamp } from '../../kube/stored.js';
 import { describeError, publishable } from '../../util/error-text.js';
 import { NETWORK_CONDITION, type NodeFacts, type NodeView, subjectOf } from '../instances/node-facts.js';
@@ -43,7 +42,6 @@ export class Conditions {
     this.queue = leader.reconcileQueue({
       noun: 'conditions',
       concurrency: CONCURRENCY,
-      backoff: () => policyOf(leader.settings),
       reconcile: (name) => this.write(name),
     });
     leader.every(QUIET_WAIT_MS / 2, () => {

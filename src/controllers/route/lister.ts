@@ -1,7 +1,7 @@
 import type { Counter } from 'prom-client';
 import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
-import { nextRetry, policyOf, type Retry } from '../../kernel/retry.js';
+import type { Retry } from '../../kernel/retry.js';
 import type { SyncQueue } from '../../kernel/sync-queue.js';
 import type { CloudRoutes } from './cloud-routes.js';
 import type { RouteTable } from './route-table.js';
@@ -58,7 +58,7 @@ export class Lister {
 
   private async list(): Promise<void> {
     const { cloud, table, periodMs, lists, leader, kernel, onListed } = this.options;
-    const { clock, random, log } = kernel;
+    const { clock, log } = kernel;
     const startedAt = clock.now();
     const trigger = startedAt < this.recheckAt ? 'node_change' : 'periodic';
     const store = table.willList();
@@ -67,9 +67,7 @@ export class Lister {
     const result = await cloud.list();
     const now = clock.now();
     if (!(result instanceof Map)) {
-      const afterMs = result.outcome === 'pending' ? result.afterMs : undefined;
-      const retry = nextRetry(this.failure, { now, policy: policyOf(leader.settings), afterMs, random });
-      this.failure = { ...retry, message: result.message };
+      this.failure = { ...leader.nextRetry(this.failure, result.afterMs), message: result.message };
       lists.inc({ trigger, outcome: 'error' });
       if (result.outcome !== 'pending' && !leader.isInterrupted)
         log.error({ error: result.message, ...result.details }, "Could not list the cloud's routes");

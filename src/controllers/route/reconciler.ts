@@ -3,12 +3,11 @@ import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { QueueMetrics } from '../../kernel/queue-metrics.js';
 import { DONE, type ReconcileQueue, type Result } from '../../kernel/reconcile-queue.js';
-import { nextRetry, policyOf } from '../../kernel/retry.js';
 import type { SyncQueue } from '../../kernel/sync-queue.js';
 import { type Change, Index } from '../../kernel/view.js';
 import { listOne, NODES } from '../../kube/api.js';
 import type { StoredNode } from '../../kube/node.js';
-import { unlessAborted, whenAborted } from '../../util/clock.js';
+import { unlessAborted } from '../../util/clock.js';
 import { KeyedTimers } from '../../util/keyed-timers.js';
 import { isSameJson } from '../../util/same-json.js';
 import { type Verdict, verdictOn } from '../../util/verdict.js';
@@ -62,8 +61,7 @@ export class RouteReconciler {
   constructor(private readonly options: RouteReconcilerOptions) {
     const { cloud, concurrency, periodMs, caches, table, metrics, leader, kernel } = options;
     const { nodes, memory } = caches;
-    this.timers = new KeyedTimers(kernel.clock, (cidr) => this.review(cidr));
-    whenAborted(leader.stopping, () => this.timers.clear());
+    this.timers = new KeyedTimers(kernel.clock, (cidr) => this.review(cidr), leader.stopping);
     const onListed = (hasShrunk: boolean): boolean => this.listed(hasShrunk);
     this.lister = new Lister({ cloud, table, periodMs, lists: metrics.lists, leader, kernel, onListed });
     this.conditions = new Conditions({
@@ -86,7 +84,6 @@ export class RouteReconciler {
     this.unknownNodes = leader.reconcileQueue({
       noun: 'look-ups',
       concurrency: 1,
-      backoff: () => policyOf(leader.settings),
       reconcile: (name, turn) => this.askAbout(name, turn),
     });
     nodes.follow((change) => this.nodeChanged(change));
@@ -225,7 +222,6 @@ export class RouteReconciler {
 
   private record(cidr: string, { node }: RouteCall, verdict: Verdict): void {
     const { table, metrics, leader, kernel } = this.options;
-    const { random, log } = kernel;
     const now = kernel.clock.now();
     const observed = table.observe(cidr);
     if (verdict.outcome === 'done') {
@@ -237,12 +233,11 @@ export class RouteReconciler {
       return;
     }
     const last = observed?.write?.node?.uid === node?.uid ? observed?.write?.failure : undefined;
-    const afterMs = verdict.outcome === 'pending' ? verdict.afterMs : undefined;
-    const retry = nextRetry(last, { now, policy: policyOf(leader.settings), afterMs, random });
+    const retry = leader.nextRetry(last, verdict.afterMs);
     table.wrote(cidr, { node, endedAt: now, failure: { ...retry, message: verdict.message } });
     metrics.queue.retries.inc();
     if (verdict.outcome === 'pending' || leader.stopping.aborted) return;
     const fields = { cidr, node: node?.name, error: verdict.message, ...verdict.details };
-    log.error(fields, node ? 'Could not route a pod range' : 'Could not delete a route');
+    leader.log.error(fields, node ? 'Could not route a pod range' : 'Could not delete a route');
   }
 }

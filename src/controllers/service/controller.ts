@@ -75,8 +75,8 @@ export class LoadBalancerController implements Controller {
   private async serve(leader: LeaderContext): Promise<void> {
     const { settings, caches, metrics } = this;
     const { provider } = this.lifetime;
-    const { clock, random, log } = this.kernel;
-    this.scheduler = new Scheduler({ provider, settings, caches, metrics, clock, random, log, leader });
+    const { clock, log } = this.kernel;
+    this.scheduler = new Scheduler({ provider, settings, caches, metrics, clock, log, leader });
     const { all, leftOut } = caches.nodes.snapshot();
     const counts = { services: caches.services.size, nodes: all.nodes.length, leftOut: leftOut.size };
     log.info({ provider: provider.name, ...counts }, 'The service controller is running');

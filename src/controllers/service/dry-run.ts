@@ -61,8 +61,7 @@ async function planService(tracked: Tracked, parts: DryRunParts): Promise<Servic
   const changes = hasFinalizer(service, wantedFinalizer) ? [] : [`add the finalizer ${wantedFinalizer}`];
   const warn = (reason: string, message: string): void =>
     void changes.push(publishable(`warning ${reason}: ${message}`));
-  let lines: readonly string[] | undefined;
-  const ask = async (signal: AbortSignal): Promise<void> => {
+  const ask = async (signal: AbortSignal): Promise<string[] | undefined> => {
     requireFeatures(provider, toService(service));
     const { nodes, slices, keepsLeaving } = caches.backends.select(service);
     if (keepsLeaving && !slices) changes.push(`hold: ${LEAVING_NODES.message}`);
@@ -74,18 +73,15 @@ async function planService(tracked: Tracked, parts: DryRunParts): Promise<Servic
       endpointSlices: slices?.map(toEndpointSlice),
       annotate: async (patch) => void changes.push(publishable(`annotate ${Object.keys(patch).join(', ')}`)),
     };
-    if (!provider.planLoadBalancer) return;
-    lines = z
-      .array(z.string())
-      .safeParse(await provider.planLoadBalancer(request))
-      .data?.map(publishable);
-    if (!lines)
-      throw new Error(`provider ${provider.name} returned a bad plan: expected an array of strings`);
+    if (!provider.planLoadBalancer) return undefined;
+    const lines = z.array(z.string()).safeParse(await provider.planLoadBalancer(request)).data;
+    if (lines) return lines.map(publishable);
+    throw new Error(`provider ${provider.name} returned a bad plan: expected an array of strings`);
   };
   const verdict = await leader.calls('loadBalancers').read('ensure', ask);
   if (verdict.outcome !== 'done')
     return { action: ACTIONS[verdict.outcome], reason: verdict.message, changes };
-  return { ...judge(service, lines), changes: [...changes, ...(lines ?? [])] };
+  return { ...judge(service, verdict.value), changes: [...changes, ...(verdict.value ?? [])] };
 }
 
 /** What the controller would do if it started now. */

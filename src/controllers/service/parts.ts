@@ -13,6 +13,5 @@ export interface Parts {
   readonly leader: LeaderContext;
   readonly metrics: ServiceMetrics;
   readonly clock: Clock;
-  readonly random: () => number;
   readonly log: Logger;
 }

@@ -1,7 +1,7 @@
 import type { V1LoadBalancerIngress, V1ServicePort } from '@kubernetes/client-node';
 import { Index } from '../../../kernel/view.js';
 import { hasStatus } from '../../../kube/api.js';
-import { nextRetry, policyOf, type Retry } from '../../../kernel/retry.js';
+import type { Retry } from '../../../kernel/retry.js';
 import type { Due, SyncQueue } from '../../../kernel/sync-queue.js';
 import { describeError, publishable } from '../../../util/error-text.js';
 import { isSameJson } from '../../../util/same-json.js';
@@ -151,11 +151,11 @@ export class StatusKeeper {
 
   /** Gives how many such writes have followed each other. */
   private slowDown(tracked: Tracked, free: number): number {
-    const { settings, clock, random } = this.parts;
+    const { leader, clock } = this.parts;
     const now = clock.now();
     const earlier = this.paces.get(tracked);
     const inRow = earlier && now - earlier.at <= CALM_MS ? earlier : undefined;
-    const retry = nextRetry(inRow, { now, policy: policyOf(settings), random });
+    const retry = leader.nextRetry(inRow);
     this.paces.set(tracked, retry.failures > free ? retry : { ...retry, at: now });
     return retry.failures;
   }

@@ -1,6 +1,6 @@
 import type { CloudProvider } from '../../../contract/contract.js';
-import { nextRetry, policyOf, type Retry } from '../../../kernel/retry.js';
-import type { Clock } from '../../../util/clock.js';
+import type { LeaderContext } from '../../../kernel/leader-context.js';
+import type { Retry } from '../../../kernel/retry.js';
 import type { Outcome, Verdict } from '../../../util/verdict.js';
 import type { Settings } from '../../settings.js';
 import { type Intent, isSameIntent } from '../cache/intent.js';
@@ -36,8 +36,7 @@ export interface Attempt {
 
 export interface Pacing {
   readonly settings: Settings;
-  readonly clock: Clock;
-  readonly random: () => number;
+  readonly leader: LeaderContext;
 }
 
 function outcomeOf({ kind, isDuringFailure }: Call, { outcome }: Verdict): Outcome {
@@ -50,17 +49,14 @@ function outcomeOf({ kind, isDuringFailure }: Call, { outcome }: Verdict): Outco
 export function recordAttempt(
   last: Attempt | undefined,
   { call, intent, verdict }: { readonly call: Call; readonly intent: Intent; readonly verdict: Verdict },
-  { settings, clock, random }: Pacing,
+  { settings, leader }: Pacing,
 ): Attempt {
-  const now = clock.now();
+  const now = leader.clock.now();
   const outcome = outcomeOf(call, verdict);
   const earlier = last && isSameIntent(last.intent, intent) ? last.retry : undefined;
-  const afterMs = verdict.outcome === 'pending' ? verdict.afterMs : undefined;
-  const isRetried = outcome === 'failed' || outcome === 'pending';
-  const retry = isRetried
-    ? nextRetry(earlier, { now, policy: policyOf(settings), afterMs, random })
-    : undefined;
-  const nextRecheck = now + (settings.resyncPeriodMs || Infinity) * (1 - random() / 5);
+  const isRetried = verdict.outcome !== 'done' && (outcome === 'failed' || outcome === 'pending');
+  const retry = isRetried ? leader.nextRetry(earlier, verdict.afterMs) : undefined;
+  const nextRecheck = now + (settings.resyncPeriodMs || Infinity) * (1 - leader.random() / 5);
   // An update mends no drift, so node churn must not put the re-check off.
   const recheckAt = call.kind === 'update' && last ? last.recheckAt : nextRecheck;
   return { operation: call.kind, cause: call.cause, intent, outcome, retry, recheckAt };
