@@ -1,5 +1,4 @@
 import type { CloudNode, Instances } from '../../contract/cloud.js';
-import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import { finishesWithin, whenAborted } from '../../util/clock.js';
 import { SettleWindow } from '../../util/settle-window.js';
@@ -8,11 +7,7 @@ import type { InstanceMemory } from './instance-memory.js';
 import { subjectOf } from './node-facts.js';
 import { type BatchOutcome, splitBatch } from './split-batch.js';
 
-export interface LookupOptions {
-  readonly instances: Instances;
-  readonly memory: InstanceMemory;
-  readonly leader: LeaderContext;
-  readonly kernel: Kernel;
+export interface LookupPacing {
   /** How long a question that follows others waits for more to fill its batch. Default 0. */
   readonly settleMs?: number;
   /** Calls at a time with `fresh`, and without. Default 4 each. */
@@ -54,15 +49,19 @@ export class Lookups {
   private loggedAt = -Infinity;
   private failedBatches = 0;
 
-  constructor(private readonly options: LookupOptions) {
-    const { instances, leader, kernel, settleMs = 0, freshCalls = 4, otherCalls = 4 } = options;
+  constructor(
+    private readonly instances: Instances,
+    private readonly memory: InstanceMemory,
+    private readonly leader: LeaderContext,
+    { settleMs = 0, freshCalls = 4, otherCalls = 4 }: LookupPacing = {},
+  ) {
     this.batchSize = instances.batchSize ?? DEFAULT_BATCH_SIZE;
     this.lanes = [
       { fresh: true, limit: freshCalls, waiting: [], running: 0 },
       { fresh: false, limit: otherCalls, waiting: [], running: 0 },
     ];
     const limits = { quietMs: settleMs, maxOpenMs: () => MAX_SETTLE_MS };
-    this.window = new SettleWindow(kernel.clock, limits, () => this.dispatch());
+    this.window = new SettleWindow(leader.clock, limits, () => this.dispatch());
     const throttle = leader.throttle('instances');
     throttle.onWiden(() => this.dispatch());
     leader.track(() => (this.open.size > 0 && throttle.capacity > 0 ? ['a look-up of instances'] : []));
@@ -71,7 +70,7 @@ export class Lookups {
 
   /** Never rejects. Without `fresh`, it shares a look-up of that Node which any controller has under way. */
   ask(node: CloudNode, { fresh = false } = {}): Promise<Answer> {
-    const { leader, memory } = this.options;
+    const { leader, memory } = this;
     if (leader.stopping.aborted) return Promise.resolve(unknown(STOPPING));
     const shared = fresh ? undefined : memory.pendingFor(node);
     if (shared) return shared;
@@ -97,7 +96,7 @@ export class Lookups {
   }
 
   private dispatch(): void {
-    const throttle = this.options.leader.throttle('instances');
+    const throttle = this.leader.throttle('instances');
     const hasRoom = (lane: Lane): boolean =>
       lane.running < lane.limit && this.lanes[0].running + this.lanes[1].running < throttle.capacity;
     const smallest = this.window.isOpen ? this.batchSize : 1;
@@ -116,12 +115,11 @@ export class Lookups {
   }
 
   private async call(lane: Lane, batch: readonly Question[]): Promise<void> {
-    const { leader } = this.options;
     lane.running++;
     const outcome = await this.attempt(batch, lane.fresh);
     if (outcome === 'slow') {
       for (const { node } of batch)
-        if (node.uid !== '') leader.reporter.warn(subjectOf(node, 'FailedToLookUpInstance'), SLOW);
+        if (node.uid !== '') this.leader.reporter.warn(subjectOf(node, 'FailedToLookUpInstance'), SLOW);
     }
     if (batch.length > 1 && (outcome === 'slow' || outcome === 'threw'))
       await this.retryInParts(batch, outcome, lane.fresh);
@@ -136,8 +134,7 @@ export class Lookups {
     outcome: BatchOutcome,
     fresh: boolean,
   ): Promise<void> {
-    const isDoubted = ({ node }: Question): boolean =>
-      outcome === 'slow' || this.options.memory.wasUnanswered(node);
+    const isDoubted = ({ node }: Question): boolean => outcome === 'slow' || this.memory.wasUnanswered(node);
     const trusted = batch.filter((question) => !isDoubted(question));
     const doubted = batch.filter(isDoubted);
     if (doubted.length === 0) return;
@@ -154,11 +151,11 @@ export class Lookups {
     const unanswered = part.filter((question) => this.open.has(question));
     if (unanswered.length === 0) return 'answered';
     const outcome = this.describe(unanswered, fresh);
-    return (await finishesWithin(this.options.kernel.clock, SLOW_MS, outcome)) ? outcome : 'slow';
+    return (await finishesWithin(this.leader.clock, SLOW_MS, outcome)) ? outcome : 'slow';
   }
 
   private async describe(part: readonly Question[], fresh: boolean): Promise<BatchOutcome> {
-    const { instances, leader } = this.options;
+    const { instances, leader } = this;
     const nodes = part.map(({ node }) => node);
     for (const question of part) question.attempts++;
     const verdict = await leader.calls('instances').read('describe', async (signal) => {
@@ -167,7 +164,7 @@ export class Lookups {
     });
     const answers = verdict.outcome === 'done' ? verdict.value : nodes.map(() => unknownAfter(verdict));
     if (verdict.outcome !== 'pending')
-      this.logFailures(nodes, answers, 'details' in verdict && verdict.details);
+      this.logFailures(nodes, answers, verdict.outcome === 'done' ? undefined : verdict.details);
     part.forEach((question, index) => {
       if (verdict.outcome === 'done') return this.answer(question, answers[index] as Answer);
       question.failure = answers[index];
@@ -183,30 +180,26 @@ export class Lookups {
 
   private answer(question: Question, answer: Answer): void {
     if (!this.open.delete(question)) return;
-    this.options.memory.record(question.node, answer);
+    this.memory.record(question.node, answer);
     question.resolve(answer);
   }
 
-  private logFailures(
-    nodes: readonly CloudNode[],
-    answers: readonly Answer[],
-    details?: object | false,
-  ): void {
-    const { leader, kernel } = this.options;
+  private logFailures(nodes: readonly CloudNode[], answers: readonly Answer[], details?: object): void {
+    const { leader } = this;
     const failures = answers.flatMap((answer, index) =>
       answer.state === 'unknown' ? { node: nodes[index]?.name, error: answer.message } : [],
     );
     if (failures.length === 0 || leader.stopping.aborted) return;
-    const isQuiet = kernel.clock.now() - this.loggedAt < REPEAT_LOG_MS;
-    if (!isQuiet) this.loggedAt = kernel.clock.now();
+    const isQuiet = leader.clock.now() - this.loggedAt < REPEAT_LOG_MS;
+    if (!isQuiet) this.loggedAt = leader.clock.now();
     const fields = { ...failures[0], failed: failures.length, asked: nodes.length, ...details };
-    kernel.log[isQuiet ? 'debug' : 'warn'](fields, 'Could not look up the machines of some Nodes');
+    leader.log[isQuiet ? 'debug' : 'warn'](fields, 'Could not look up the machines of some Nodes');
   }
 
   /** A look-up changes nothing, so none is worth waiting for. */
   private stop(): void {
     this.window.stop();
-    this.options.leader.calls('instances').abortAll(new Error(STOPPING));
+    this.leader.calls('instances').abortAll(new Error(STOPPING));
     for (const { waiting } of this.lanes) waiting.length = 0;
     for (const question of this.open) this.answer(question, unknown(STOPPING));
   }

@@ -1,11 +1,9 @@
 import type { CloudNode } from '../../contract/cloud.js';
-import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import { DONE, type ReconcileQueue, type Result } from '../../kernel/reconcile-queue.js';
 import { ApiError } from '../../kube/api.js';
 import { finishesWithin } from '../../util/clock.js';
 import { describeError } from '../../util/error-text.js';
-import type { Lookups } from '../instances/lookups.js';
 import type { NodeCaches } from '../instances/node-caches.js';
 import { type NodeFacts, subjectOf } from '../instances/node-facts.js';
 import {
@@ -14,21 +12,9 @@ import {
   NodeWriter,
   type WriteOutcome,
 } from '../instances/node-writer.js';
-import type { DeletionLimit } from './deletion-limit.js';
 import type { LifecycleMetrics } from './metrics.js';
 import type { Monitor } from './monitor.js';
-import { hasShutdownTaint, type LifecycleAction, SHUTDOWN_TAINT } from './plan.js';
-
-export interface LifecycleReconcilerOptions {
-  readonly caches: NodeCaches;
-  readonly lookups: Lookups;
-  readonly monitor: Monitor;
-  readonly limit: DeletionLimit;
-  readonly planFor: (facts: NodeFacts) => LifecycleAction;
-  readonly metrics: LifecycleMetrics;
-  readonly leader: LeaderContext;
-  readonly kernel: Kernel;
-}
+import { hasShutdownTaint, type LifecycleAction, plan, SHUTDOWN_TAINT } from './plan.js';
 
 const CONCURRENCY = 8;
 const RETRY = { initialMs: 1000, maxMs: 60_000 };
@@ -42,8 +28,12 @@ export class LifecycleReconciler {
   private readonly queue: ReconcileQueue;
   private readonly writer: NodeWriter;
 
-  constructor(private readonly options: LifecycleReconcilerOptions) {
-    const { caches, leader } = options;
+  constructor(
+    private readonly caches: NodeCaches,
+    private readonly monitor: Monitor,
+    private readonly metrics: LifecycleMetrics,
+    private readonly leader: LeaderContext,
+  ) {
     this.writer = new NodeWriter(leader.api, caches.nodes);
     this.queue = leader.reconcileQueue({
       noun: 'Nodes',
@@ -60,9 +50,9 @@ export class LifecycleReconciler {
 
   /** Queues the Node if its plan calls for work, and otherwise reports whether it is held. */
   review(name: string): void {
-    const { caches, planFor, leader } = this.options;
+    const { caches, monitor, leader } = this;
     const facts = caches.nodes.get(name);
-    const action = facts && planFor(facts);
+    const action = facts && plan(monitor.observe(facts));
     if (action && isWork(action)) this.queue.add(name, action.kind === 'untaint' ? 'high' : 'normal');
     else if (facts && action?.kind === 'hold')
       leader.reporter.hold(name, action.hold, subjectOf(facts.node, action.reason));
@@ -70,7 +60,7 @@ export class LifecycleReconciler {
   }
 
   private async reconcile(name: string): Promise<Result> {
-    const { caches, planFor, leader } = this.options;
+    const { caches, monitor, leader } = this;
     leader.events.holdBack(this.queue.depth > 0);
     const facts = caches.nodes.get(name);
     if (!facts) return DONE;
@@ -82,7 +72,7 @@ export class LifecycleReconciler {
       // The watch may show a deletion before its answer is lost.
       if (caches.nodes.get(name)?.node.uid !== facts.node.uid) return DONE;
       const [reason, what] =
-        planFor(facts).kind === 'delete'
+        plan(monitor.observe(facts)).kind === 'delete'
           ? ['DeletingNodeFailed', `Failed deleting node ${name}`]
           : ['FailedToUpdateNode', `Cannot ${facts.isReady ? 'remove' : 'add'} the taint ${SHUTDOWN_TAINT}`];
       const hold = { cause: 'write_failed', message: `${what}: ${describeError(error)}` };
@@ -93,14 +83,14 @@ export class LifecycleReconciler {
 
   /** Answers true if the Node was written or has gone, and false once the plan calls for nothing more. */
   private async carryOut(node: CloudNode): Promise<boolean> {
-    const { caches, lookups, monitor, planFor, kernel } = this.options;
+    const { caches, monitor, leader } = this;
     if (!caches.memory.historyOf(node))
-      await finishesWithin(kernel.clock, OWNER_PATIENCE_MS, lookups.ask(node));
+      await finishesWithin(leader.clock, OWNER_PATIENCE_MS, monitor.lookups.ask(node));
     let isFresh = false;
     for (let writes = 0; writes < MAX_WRITE_ATTEMPTS;) {
       const facts = caches.nodes.get(node.name);
       if (facts?.node.uid !== node.uid) return false;
-      const action = planFor(facts);
+      const action = plan(monitor.observe(facts));
       if (!isWork(action)) return false;
       if (action.kind === 'read-lease') await monitor.readLease(node);
       else if (!isFresh) {
@@ -125,14 +115,14 @@ export class LifecycleReconciler {
           'Tainted a Node whose machine is stopped',
         ];
     const outcome = await this.writer.edit(facts, { taints });
-    if (outcome === 'applied') this.options.kernel.log.info({ node: facts.node.name }, message);
+    if (outcome === 'applied') this.leader.log.info({ node: facts.node.name }, message);
     return outcome;
   }
 
   private async delete(facts: NodeFacts, evidence: 'terminated' | 'not-found'): Promise<WriteOutcome> {
-    const { limit, monitor, metrics, leader } = this.options;
+    const { monitor, metrics, leader } = this;
     const { name, providerID } = facts.node;
-    const takeBack = evidence === 'not-found' ? limit.count() : undefined;
+    const takeBack = evidence === 'not-found' ? monitor.limit.count() : undefined;
     const outcome = await this.writer.delete(facts).catch((error: unknown) => {
       // After any other error the Node may have been deleted all the same.
       if (error instanceof ApiError && error.status < 500) takeBack?.();

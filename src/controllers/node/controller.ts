@@ -31,18 +31,17 @@ export class NodeController implements Controller {
     private readonly instances: Instances,
     private readonly caches: NodeCaches,
     private readonly settings: Settings,
-    private readonly kernel: Kernel,
+    kernel: Kernel,
   ) {
     this.metrics = new NodeMetrics(kernel.metrics);
     this.watches = [caches.watch];
   }
 
   async run(leader: LeaderContext): Promise<void> {
-    const { caches, metrics, settings, kernel } = this;
-    const lookups = this.newLookups(leader);
-    const reconciler = new NodeReconciler({ caches, lookups, metrics, settings, leader, kernel });
+    const { caches, metrics, settings } = this;
+    const reconciler = new NodeReconciler(caches, this.newLookups(leader), metrics, settings, leader);
     metrics.follow(caches, (name) => reconciler.problemOf(name), leader.over);
-    kernel.log.info({}, 'The cloud-node controller is running');
+    leader.log.info({}, 'The cloud-node controller is running');
     leader.every(settings.nodeStatusUpdateFrequencyMs, () => reconciler.refreshAll());
     await leader.drainOnStop();
   }
@@ -67,18 +66,10 @@ export class NodeController implements Controller {
   }
 
   private newLookups(leader: LeaderContext): Lookups {
-    const { instances, caches, settings, kernel } = this;
+    const { instances, caches, settings } = this;
     const { nodeSettleMs: settleMs, concurrentNodeSyncs: freshCalls } = settings;
     const otherCalls = settings.concurrentNodeStatusUpdates || freshCalls;
-    return new Lookups({
-      instances,
-      memory: caches.memory,
-      leader,
-      kernel,
-      settleMs,
-      freshCalls,
-      otherCalls,
-    });
+    return new Lookups(instances, caches.memory, leader, { settleMs, freshCalls, otherCalls });
   }
 }
 

@@ -1,4 +1,3 @@
-import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import { DONE, type ReconcileQueue, type Result, WAITING } from '../../kernel/reconcile-queue.js';
 import type { Change } from '../../kernel/view.js';
@@ -15,15 +14,6 @@ import { Claims } from './claims.js';
 import { labelRepairs } from './labels.js';
 import type { NodeMetrics } from './metrics.js';
 import { mismatchOf, needsNewLookUp, type NodeProblem, plan } from './plan.js';
-
-export interface NodeReconcilerOptions {
-  readonly caches: NodeCaches;
-  readonly lookups: Lookups;
-  readonly metrics: NodeMetrics;
-  readonly settings: Settings;
-  readonly leader: LeaderContext;
-  readonly kernel: Kernel;
-}
 
 /** The work on one Node, until it succeeds. It is dropped when the Node changes, so a late answer has no effect. */
 interface Progress {
@@ -45,8 +35,13 @@ export class NodeReconciler {
   private readonly writer: NodeWriter;
   private readonly queue: ReconcileQueue;
 
-  constructor(private readonly options: NodeReconcilerOptions) {
-    const { caches, leader, settings, metrics } = options;
+  constructor(
+    private readonly caches: NodeCaches,
+    private readonly lookups: Lookups,
+    private readonly metrics: NodeMetrics,
+    private readonly settings: Settings,
+    private readonly leader: LeaderContext,
+  ) {
     this.claims = new Claims(caches.nodes);
     this.writer = new NodeWriter(leader.api, caches.nodes);
     this.queue = leader.reconcileQueue({
@@ -61,7 +56,7 @@ export class NodeReconciler {
 
   /** All at once, so that the batches are full. */
   refreshAll(): void {
-    for (const { node } of this.options.caches.nodes.all()) this.queue.add(node.name, 'low');
+    for (const { node } of this.caches.nodes.all()) this.queue.add(node.name, 'low');
   }
 
   problemOf(name: string): NodeProblem | undefined {
@@ -80,7 +75,7 @@ export class NodeReconciler {
   }
 
   private backoffOf(name: string): BackoffPolicy {
-    const { caches, settings } = this.options;
+    const { caches, settings } = this;
     const longestMs = caches.nodes.get(name)?.isInitialized
       ? settings.nodeStatusUpdateFrequencyMs
       : LONGEST_RETRY_MS;
@@ -88,7 +83,7 @@ export class NodeReconciler {
   }
 
   private async reconcile(name: string): Promise<Result> {
-    const { caches, leader } = this.options;
+    const { caches, leader } = this;
     leader.events.holdBack(this.queue.depth > 0);
     const facts = caches.nodes.get(name);
     if (!facts || facts.isOptedOut) return DONE;
@@ -118,7 +113,7 @@ export class NodeReconciler {
     const { node, isInitialized } = facts;
     progress.answer = 'asked';
     // A cached answer could be about an earlier machine of that name.
-    progress.answer = await this.options.lookups.ask(node, { fresh: !isInitialized });
+    progress.answer = await this.lookups.ask(node, { fresh: !isInitialized });
     if (this.progress.get(node.name) !== progress) return;
     this.claims.offer(facts, progress.answer);
     this.queue.add(node.name, isInitialized ? 'low' : 'normal');
@@ -126,7 +121,7 @@ export class NodeReconciler {
 
   /** Plans again after each write, for as long as the answer is about the Node as it is. */
   private async write(name: string, progress: Progress, answer: Answer): Promise<NodeProblem | undefined> {
-    const { caches, kernel } = this.options;
+    const { caches, leader } = this;
     for (let attempt = 0; attempt < MAX_WRITE_ATTEMPTS; attempt++) {
       const facts = caches.nodes.get(name);
       if (!facts || this.progress.get(name) !== progress) return undefined;
@@ -139,7 +134,7 @@ export class NodeReconciler {
       if (outcome === 'gone') return undefined;
       if (outcome === 'outdated') continue;
       if (action.kind === 'set-addresses' && facts.isInitialized)
-        kernel.log.info(
+        leader.log.info(
           { node: name, addresses: formatAddresses(action.addresses) },
           "Updated a Node's addresses",
         );
@@ -151,9 +146,9 @@ export class NodeReconciler {
   }
 
   private announce({ node, createdAt }: NodeFacts, labelsLeftOut: readonly string[]): void {
-    const { metrics, kernel, leader } = this.options;
+    const { metrics, leader } = this;
     const { object, reason } = subjectOf(node, 'Synced');
-    metrics.initialized(createdAt, kernel.clock.date());
+    metrics.initialized(createdAt, leader.clock.date());
     leader.reporter.record(object, { type: 'Normal', reason, message: 'Node synced successfully' });
     if (labelsLeftOut.length === 0) return;
     const message = `Left out some of the cloud's labels: ${labelsLeftOut.join('; ')}`;
@@ -161,8 +156,8 @@ export class NodeReconciler {
   }
 
   private report(facts: NodeFacts, progress: Progress, problem: NodeProblem, retryAfterMs?: number): void {
-    const { kernel, leader } = this.options;
-    const now = kernel.clock.now();
+    const { leader } = this;
+    const now = leader.clock.now();
     progress.problem = problem;
     progress.postponedSince = retryAfterMs === undefined ? undefined : (progress.postponedSince ?? now);
     if (retryAfterMs && now + retryAfterMs - (progress.postponedSince ?? now) <= QUIET_WAIT_MS) return;

@@ -1,5 +1,4 @@
 import type { Route, Routes } from '../../contract/cloud.js';
-import type { Logger } from '../../contract/contract.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Failure, Verdict } from '../../util/verdict.js';
 import type { RouteCall } from './plan.js';
@@ -11,9 +10,8 @@ export class CloudRoutes {
   private oddCount = 0;
 
   constructor(
-    private readonly routes: Routes,
+    readonly routes: Routes,
     private readonly leader: LeaderContext,
-    private readonly log: Logger,
   ) {}
 
   /** By canonical destination. */
@@ -24,7 +22,7 @@ export class CloudRoutes {
     if (verdict.outcome !== 'done') return verdict;
     const { byCidr, odd } = verdict.value;
     if (odd.length > this.oddCount)
-      this.log.warn({ count: odd.length, first: odd[0] }, 'Ignoring listed routes that are malformed');
+      this.leader.log.warn({ count: odd.length, first: odd[0] }, 'Ignoring listed routes that are malformed');
     this.oddCount = odd.length;
     return byCidr;
   }
@@ -32,7 +30,7 @@ export class CloudRoutes {
   /** Goes on after a failure, so that one bad route does not hold up the others. Gives the last failure. */
   async carryOut(cidr: string, { node, routes }: RouteCall, onDeadline: () => void): Promise<Verdict> {
     const { leader } = this;
-    const log = this.log.child({ cidr, node: node?.name });
+    const log = leader.log.child({ cidr, node: node?.name });
     let result: Verdict = { outcome: 'done' };
     for (const route of routes.length > 0 ? routes : [undefined]) {
       const call = (signal: AbortSignal): Promise<void> =>

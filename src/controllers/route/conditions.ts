@@ -1,4 +1,3 @@
-import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import { DONE, type ReconcileQueue, type Result } from '../../kernel/reconcile-queue.js';
 import { timestamp } from '../../kube/stored.js';
@@ -12,14 +11,6 @@ import {
   ROUTED_REASON,
   UNROUTED_REASON,
 } from './node-status.js';
-
-export interface ConditionsOptions {
-  readonly nodes: NodeView;
-  /** One for each of its pod ranges. */
-  readonly statusesOf: (facts: NodeFacts) => NodeRouteStatus[];
-  readonly leader: LeaderContext;
-  readonly kernel: Kernel;
-}
 
 const CONCURRENCY = 32;
 /** A Node that has no route yet may wait this long for one before that is worth a Warning. */
@@ -36,8 +27,12 @@ export class Conditions {
   private readonly written = new Map<string, { readonly status: string; readonly at: number }>();
   private readonly pendingSince = new Map<string, number>();
 
-  constructor(private readonly options: ConditionsOptions) {
-    const { nodes, leader } = options;
+  constructor(
+    private readonly nodes: NodeView,
+    /** One for each of its pod ranges. */
+    private readonly statusesOf: (facts: NodeFacts) => NodeRouteStatus[],
+    private readonly leader: LeaderContext,
+  ) {
     this.writer = new NodeWriter(leader.api, nodes);
     this.queue = leader.reconcileQueue({
       noun: 'conditions',
@@ -50,11 +45,11 @@ export class Conditions {
   }
 
   review(facts: NodeFacts): void {
-    const { statusesOf, leader, kernel } = this.options;
+    const { statusesOf, leader } = this;
     const { node, network } = facts;
     const statuses = statusesOf(facts);
     if (conditionToWrite(facts, statuses)) this.queue.add(node.name);
-    const now = kernel.clock.now();
+    const now = leader.clock.now();
     const since = this.pendingSince.get(node.name) ?? now;
     // A Node that has had its routes is not worth a Warning merely because they cannot be checked.
     const isPending = statuses.some(
@@ -84,12 +79,12 @@ export class Conditions {
     this.written.delete(name);
     this.pendingSince.delete(name);
     this.queue.forget(name);
-    this.options.leader.reporter.hold(name, undefined);
+    this.leader.reporter.hold(name, undefined);
   }
 
   private async write(name: string): Promise<Result> {
-    const { nodes, statusesOf, leader, kernel } = this.options;
-    const { clock, log } = kernel;
+    const { nodes, statusesOf, leader } = this;
+    const { clock, log } = leader;
     const facts = nodes.get(name);
     const condition = facts && conditionToWrite(facts, statusesOf(facts));
     if (!condition) return DONE;

@@ -7,7 +7,6 @@ import type { Reading } from '../../kernel/metrics.js';
 import type { DryRunSection } from '../../kernel/preview.js';
 import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
 import type { Watch } from '../../kube/informer.js';
-import { Lookups } from '../instances/lookups.js';
 import type { NodeCaches } from '../instances/node-caches.js';
 import type { NodeFacts } from '../instances/node-facts.js';
 import { ROUTE_CONTROLLER } from '../names.js';
@@ -18,9 +17,6 @@ import { previewRoutes } from './preview.js';
 import { RouteReconciler } from './reconciler.js';
 import { RouteNodes } from './route-nodes.js';
 import { RouteTable } from './route-table.js';
-import { Targets } from './targets.js';
-
-const DEFAULT_CONCURRENCY = 32;
 
 /** Routes each Node's pod ranges to it. */
 export class RouteController implements Controller {
@@ -38,7 +34,7 @@ export class RouteController implements Controller {
     private readonly cloud: { readonly routes: Routes; readonly instances: Instances | undefined },
     private readonly caches: NodeCaches,
     private readonly settings: Settings,
-    private readonly kernel: Kernel,
+    kernel: Kernel,
   ) {
     const { metrics, clock } = kernel;
     this.metrics = {
@@ -57,40 +53,28 @@ export class RouteController implements Controller {
   }
 
   async run(leader: LeaderContext): Promise<void> {
-    const { caches, metrics, kernel } = this;
-    const { clusterCIDRs, routeReconciliationPeriodMs: periodMs } = this.settings;
-    const { concurrency = DEFAULT_CONCURRENCY } = this.cloud.routes;
-    const { cloud, lookups, targets, table } = this.readers(leader);
+    const { caches, metrics } = this;
+    const { clusterCIDRs } = this.settings;
+    const { cloud, table } = this.readers(leader);
     this.nodes.isLeading = true;
-    const reconciler = new RouteReconciler({
-      cloud,
-      concurrency,
-      periodMs,
-      caches,
-      lookups,
-      table,
-      targets,
-      metrics,
-      leader,
-      kernel,
-    });
+    const reconciler = new RouteReconciler(cloud, caches, table, metrics, leader);
     const isUnrouted = (facts: NodeFacts): boolean => reconciler.isUnrouted(facts);
     metrics.unrouted.from(() => caches.nodes.all().filter(isUnrouted).length, leader.over);
-    kernel.log.info({ clusterCIDRs }, 'The route controller is running');
+    leader.log.info({ clusterCIDRs }, 'The route controller is running');
     if (clusterCIDRs.length === 0)
-      kernel.log.warn('No route will be deleted, because the option clusterCIDRs is empty');
+      leader.log.warn('No route will be deleted, because the option clusterCIDRs is empty');
     await leader.drainOnStop();
   }
 
   async dryRun(leader: LeaderContext): Promise<DryRunSection> {
-    const { cloud, lookups, targets, table } = this.readers(leader);
+    const { cloud, table } = this.readers(leader);
     const all = this.caches.nodes.all();
     for (const cidr of all.flatMap(({ cidrs }) => cidrs)) table.claimChanged(cidr);
     const store = table.willList();
     const listed = await cloud.list();
     if (!(listed instanceof Map)) throw new Error(`cannot list the cloud's routes: ${listed.message}`);
     store(listed);
-    await lookups?.askAll(
+    await table.lookups?.askAll(
       all.filter((facts) => table.ownershipOf(facts) === 'unknown').map(({ node }) => node),
     );
     const planAll = (): Parameters<typeof previewRoutes>[0] =>
@@ -99,25 +83,15 @@ export class RouteController implements Controller {
         return observed ? { cidr, observed, planned: plan(observed) } : [];
       });
     await Promise.all(
-      planAll().flatMap(({ planned }) => (planned.lookUps ?? []).map((route) => targets.lookUp(route))),
+      planAll().flatMap(({ planned }) => (planned.lookUps ?? []).map((route) => table.targets.lookUp(route))),
     );
     return previewRoutes(planAll());
   }
 
   /** All that reads the cloud, for a run and for a dry run alike. */
-  private readers(leader: LeaderContext): {
-    cloud: CloudRoutes;
-    lookups: Lookups | undefined;
-    targets: Targets;
-    table: RouteTable;
-  } {
-    const { caches, nodes, settings, kernel } = this;
-    const { routes, instances } = this.cloud;
-    const { memory } = caches;
-    const { clock } = kernel;
-    const lookups = instances && new Lookups({ instances, memory, leader, kernel });
-    const targets = new Targets({ lookups, caches, nodes, clock });
-    const table = new RouteTable({ nodes, instances, memory, targets, settings, clock });
-    return { cloud: new CloudRoutes(routes, leader, kernel.log), lookups, targets, table };
+  private readers(leader: LeaderContext): { cloud: CloudRoutes; table: RouteTable } {
+    const { cloud, caches, nodes, settings } = this;
+    const table = new RouteTable(cloud.instances, caches, nodes, settings, leader);
+    return { cloud: new CloudRoutes(cloud.routes, leader), table };
   }
 }

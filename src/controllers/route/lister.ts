@@ -1,21 +1,9 @@
 import type { Counter } from 'prom-client';
-import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { Retry } from '../../kernel/retry.js';
 import type { SyncQueue } from '../../kernel/sync-queue.js';
 import type { CloudRoutes } from './cloud-routes.js';
 import type { RouteTable } from './route-table.js';
-
-export interface ListerOptions {
-  readonly cloud: CloudRoutes;
-  readonly table: RouteTable;
-  readonly periodMs: number;
-  readonly lists: Counter;
-  readonly leader: LeaderContext;
-  readonly kernel: Kernel;
-  /** Answers whether the list calls for a change. */
-  readonly onListed: (hasShrunk: boolean) => boolean;
-}
 
 const KEY = 'the list of routes';
 /** Lists that are asked for come at once up to this many, and then one for each interval. */
@@ -33,13 +21,19 @@ export class Lister {
   private recheckAt = -Infinity;
   private paidUntil = -Infinity;
 
-  constructor(private readonly options: ListerOptions) {
-    const { leader, kernel } = options;
+  constructor(
+    private readonly cloud: CloudRoutes,
+    private readonly table: RouteTable,
+    private readonly lists: Counter,
+    private readonly leader: LeaderContext,
+    /** Answers whether the list calls for a change. */
+    private readonly onListed: (hasShrunk: boolean) => boolean,
+  ) {
     this.queue = leader.queue({
       noun: 'lists of routes',
       concurrency: 1,
       throttle: leader.throttle('routes'),
-      due: () => (this.dueAt <= kernel.clock.now() ? 'high' : this.dueAt),
+      due: () => (this.dueAt <= leader.clock.now() ? 'high' : this.dueAt),
       work: () => this.list(),
     });
     this.queue.wake(KEY);
@@ -57,8 +51,8 @@ export class Lister {
   }
 
   private async list(): Promise<void> {
-    const { cloud, table, periodMs, lists, leader, kernel, onListed } = this.options;
-    const { clock, log } = kernel;
+    const { cloud, table, lists, leader, onListed } = this;
+    const { clock, log } = leader;
     const startedAt = clock.now();
     const trigger = startedAt < this.recheckAt ? 'node_change' : 'periodic';
     const store = table.willList();
@@ -78,7 +72,7 @@ export class Lister {
       this.paidUntil = Math.max(this.paidUntil, startedAt) + Math.min(costMs, 2 * BURST * INTERVAL_MS);
     }
     this.failure = undefined;
-    this.recheckAt = now + periodMs;
+    this.recheckAt = now + table.periodMs;
     lists.inc({ trigger, outcome: onListed(store(result)) ? 'changed' : 'noop' });
   }
 }

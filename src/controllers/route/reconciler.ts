@@ -1,5 +1,4 @@
 import type { Counter } from 'prom-client';
-import type { Kernel } from '../../kernel/kernel.js';
 import type { LeaderContext } from '../../kernel/leader-context.js';
 import type { QueueMetrics } from '../../kernel/queue-metrics.js';
 import { DONE, type ReconcileQueue, type Result } from '../../kernel/reconcile-queue.js';
@@ -12,7 +11,6 @@ import { KeyedTimers } from '../../util/keyed-timers.js';
 import { isSameJson } from '../../util/same-json.js';
 import { type Verdict, verdictOn } from '../../util/verdict.js';
 import type { Turn } from '../../util/work-queue.js';
-import type { Lookups } from '../instances/lookups.js';
 import type { NodeCaches } from '../instances/node-caches.js';
 import { factsOf, type NodeFacts, subjectOf } from '../instances/node-facts.js';
 import type { CloudRoutes } from './cloud-routes.js';
@@ -23,20 +21,8 @@ import { type NodeRouteStatus, nodeRouteStatus } from './node-status.js';
 import { plan, type RouteCall, type RoutePlan } from './plan.js';
 import type { RouteTable } from './route-table.js';
 import { isSameTarget } from './target.js';
-import type { Targets } from './targets.js';
 
-export interface RouteReconcilerOptions {
-  readonly cloud: CloudRoutes;
-  readonly concurrency: number;
-  readonly periodMs: number;
-  readonly caches: NodeCaches;
-  readonly lookups: Lookups | undefined;
-  readonly table: RouteTable;
-  readonly targets: Targets;
-  readonly metrics: { readonly queue: QueueMetrics; readonly lists: Counter };
-  readonly leader: LeaderContext;
-  readonly kernel: Kernel;
-}
+const DEFAULT_CONCURRENCY = 32;
 
 /** Whether no plan can tell the two apart. */
 function isAlike(first: NodeFacts | undefined, second: NodeFacts | undefined): boolean {
@@ -58,21 +44,20 @@ export class RouteReconciler {
   /** The destinations whose routes lead to a Node that does not have them, under that Node's name. */
   private readonly strays = new Index();
 
-  constructor(private readonly options: RouteReconcilerOptions) {
-    const { cloud, concurrency, periodMs, caches, table, metrics, leader, kernel } = options;
+  constructor(
+    private readonly cloud: CloudRoutes,
+    private readonly caches: NodeCaches,
+    private readonly table: RouteTable,
+    private readonly metrics: { readonly queue: QueueMetrics; readonly lists: Counter },
+    private readonly leader: LeaderContext,
+  ) {
     const { nodes, memory } = caches;
-    this.timers = new KeyedTimers(kernel.clock, (cidr) => this.review(cidr), leader.stopping);
-    const onListed = (hasShrunk: boolean): boolean => this.listed(hasShrunk);
-    this.lister = new Lister({ cloud, table, periodMs, lists: metrics.lists, leader, kernel, onListed });
-    this.conditions = new Conditions({
-      nodes,
-      statusesOf: (facts) => this.statusesOf(facts),
-      leader,
-      kernel,
-    });
+    this.timers = new KeyedTimers(leader.clock, (cidr) => this.review(cidr), leader.stopping);
+    this.lister = new Lister(cloud, table, metrics.lists, leader, (hasShrunk) => this.listed(hasShrunk));
+    this.conditions = new Conditions(nodes, (facts) => this.statusesOf(facts), leader);
     this.calls = leader.queue({
       noun: 'routes',
-      concurrency,
+      concurrency: cloud.routes.concurrency ?? DEFAULT_CONCURRENCY,
       throttle: leader.throttle('routes'),
       metrics: metrics.queue,
       due: (cidr) => {
@@ -95,7 +80,7 @@ export class RouteReconciler {
   }
 
   private statusesOf(facts: NodeFacts): NodeRouteStatus[] {
-    const { table } = this.options;
+    const { table } = this;
     const isIgnored = !facts.isInitialized || table.ownershipOf(facts) === 'excluded';
     return facts.cidrs.map((cidr) => {
       if (isIgnored) return { kind: 'ignored' };
@@ -110,7 +95,7 @@ export class RouteReconciler {
   }
 
   private planOf(cidr: string): RoutePlan | undefined {
-    const observed = this.options.table.observe(cidr);
+    const observed = this.table.observe(cidr);
     return observed && plan(observed);
   }
 
@@ -121,8 +106,7 @@ export class RouteReconciler {
       return;
     }
     if (!isSameJson(old?.cidrs, entry?.cidrs))
-      for (const cidr of [...(old?.cidrs ?? []), ...(entry?.cidrs ?? [])])
-        this.options.table.claimChanged(cidr);
+      for (const cidr of [...(old?.cidrs ?? []), ...(entry?.cidrs ?? [])]) this.table.claimChanged(cidr);
     // Some clouds drop the route of a machine that stops.
     if (entry?.isReady && old?.isReady === false && entry.network) this.lister.ask(-Infinity);
     if (!entry) {
@@ -133,12 +117,12 @@ export class RouteReconciler {
   }
 
   private reviewAround(name: string, formerCidrs: readonly string[] = []): void {
-    const cidrs = this.options.caches.nodes.get(name)?.cidrs ?? [];
+    const cidrs = this.caches.nodes.get(name)?.cidrs ?? [];
     for (const cidr of new Set([...formerCidrs, ...cidrs, ...this.strays.find(name)])) this.review(cidr);
   }
 
   private listed(hasShrunk: boolean): boolean {
-    const { table, caches, leader } = this.options;
+    const { table, caches, leader } = this;
     if (hasShrunk) table.endBackoffs();
     const cidrs = table.cidrs();
     leader.reporter.releaseAllBut(new Set([...cidrs, ...caches.nodes.all().map(({ node }) => node.name)]));
@@ -149,16 +133,16 @@ export class RouteReconciler {
 
   /** A new machine is often invisible at first, and until it is found its Node takes no route from another. */
   private askAboutAbsent(): void {
-    const { caches, table, lookups } = this.options;
+    const { caches, table } = this;
     for (const facts of caches.nodes.all()) {
       if (table.ownershipOf(facts) === 'absent' && this.isUnrouted(facts))
-        void lookups?.ask(facts.node, { fresh: true });
+        void table.lookups?.ask(facts.node, { fresh: true });
     }
   }
 
   /** Starts whatever the destination's plan calls for. */
   private review(cidr: string): RoutePlan | undefined {
-    const { table, targets, leader } = this.options;
+    const { table, leader } = this;
     if (leader.stopping.aborted) return undefined;
     for (const facts of table.claimantsOf(cidr)) this.conditions.review(facts);
     const observed = table.observe(cidr);
@@ -175,18 +159,18 @@ export class RouteReconciler {
     this.timers.set(cidr, planAgainAt);
     if (call) this.calls.wake(cidr);
     if (listAt !== undefined) this.lister.ask(listAt);
-    for (const route of lookUps) void targets.lookUp(route).then(() => this.review(cidr));
+    for (const route of lookUps) void table.targets.lookUp(route).then(() => this.review(cidr));
     if (desired.kind === 'ask') for (const { node } of desired.nodes) this.unknownNodes.add(node.name);
     return planned;
   }
 
   /** It shares the look-ups of the other controllers. */
   private async askAbout(name: string, { freeSlot }: Turn): Promise<Result> {
-    const { caches, table, lookups } = this.options;
+    const { caches, table } = this;
     const facts = caches.nodes.get(name);
     if (!facts || table.ownershipOf(facts) !== 'unknown') return DONE;
     freeSlot();
-    const answer = await lookups?.ask(facts.node);
+    const answer = await table.lookups?.ask(facts.node);
     if (answer?.state === 'unknown') return { kind: 'failed', retryAfterMs: answer.retryAfterMs };
     // The answer may have been about the Node before it had its providerID.
     if (table.ownershipOf(facts) === 'unknown') this.reviewAround(name);
@@ -194,7 +178,6 @@ export class RouteReconciler {
   }
 
   private async work(cidr: string, { freeSlot }: Turn): Promise<void> {
-    const { cloud } = this.options;
     let call = this.planOf(cidr)?.call;
     try {
       if (call?.reliesOn.length) {
@@ -203,7 +186,7 @@ export class RouteReconciler {
         call = this.planOf(cidr)?.call;
         if (!call?.reliesOn.every((name) => confirmed.includes(name))) call = undefined;
       }
-      if (call) this.record(cidr, call, await cloud.carryOut(cidr, call, freeSlot));
+      if (call) this.record(cidr, call, await this.cloud.carryOut(cidr, call, freeSlot));
     } catch (error) {
       if (call) this.record(cidr, call, verdictOn(error));
     }
@@ -212,17 +195,17 @@ export class RouteReconciler {
 
   /** Lists all Nodes again if one of these is not as the view has it. Go's role for this controller cannot get a Node. */
   private async confirm(names: readonly string[]): Promise<void> {
-    const { caches, leader, kernel } = this.options;
+    const { caches, leader } = this;
     for (const name of names) {
-      const stored = await listOne<StoredNode>(kernel.api, NODES, { name });
+      const stored = await listOne<StoredNode>(leader.reads, NODES, { name });
       if (!isAlike(stored && factsOf(stored, undefined), caches.nodes.get(name)))
         return unlessAborted(caches.watch.relist(), leader.stopping);
     }
   }
 
   private record(cidr: string, { node }: RouteCall, verdict: Verdict): void {
-    const { table, metrics, leader, kernel } = this.options;
-    const now = kernel.clock.now();
+    const { table, metrics, leader } = this;
+    const now = leader.clock.now();
     const observed = table.observe(cidr);
     if (verdict.outcome === 'done') {
       table.wrote(cidr, { node, endedAt: now });

@@ -1,23 +1,15 @@
 import { ipaddr } from '../../util/commonjs.cjs';
 import type { Instances, Route } from '../../contract/cloud.js';
+import type { LeaderContext } from '../../kernel/leader-context.js';
 import { cutShort } from '../../kernel/retry.js';
-import type { Clock } from '../../util/clock.js';
-import type { InstanceMemory } from '../instances/instance-memory.js';
+import { Lookups } from '../instances/lookups.js';
+import type { NodeCaches } from '../instances/node-caches.js';
 import type { NodeFacts } from '../instances/node-facts.js';
 import type { Settings } from '../settings.js';
 import type { NodeOwnership, RouteObservation, RouteWrite } from './observation.js';
 import type { RouteNodes } from './route-nodes.js';
 import { destinationOf, isForeign, leadsTo } from './target.js';
-import type { Targets } from './targets.js';
-
-export interface RouteTableOptions {
-  readonly nodes: RouteNodes;
-  readonly instances: Instances | undefined;
-  readonly memory: InstanceMemory;
-  readonly targets: Targets;
-  readonly settings: Settings;
-  readonly clock: Clock;
-}
+import { Targets } from './targets.js';
 
 /** The fields that end in `Tick` tell the order of events, which a clock cannot: two may share an instant. */
 interface Destination {
@@ -58,28 +50,42 @@ function contains(outer: string, inner: string): boolean {
 
 /** What the cloud last listed for each destination, and what we have done to it. */
 export class RouteTable {
+  readonly lookups: Lookups | undefined;
+  readonly targets: Targets;
+  /** Between two lists that nobody asked for. */
+  readonly periodMs: number;
   private readonly destinations = new Map<string, Destination>();
   private ticks = 0;
   private list: { tick: number; startedAt: number; endedAt: number; isEmpty: boolean } | undefined;
 
-  constructor(private readonly options: RouteTableOptions) {}
+  constructor(
+    private readonly instances: Instances | undefined,
+    private readonly caches: NodeCaches,
+    private readonly nodes: RouteNodes,
+    private readonly settings: Settings,
+    private readonly leader: LeaderContext,
+  ) {
+    this.lookups = instances && new Lookups(instances, caches.memory, leader);
+    this.targets = new Targets(this.lookups, caches, nodes, leader.clock);
+    this.periodMs = settings.routeReconciliationPeriodMs;
+  }
 
   cidrs(): string[] {
     return [...this.destinations.keys()];
   }
 
   claimantsOf(cidr: string): NodeFacts[] {
-    return this.options.nodes.withRange(cidr);
+    return this.nodes.withRange(cidr);
   }
 
   /** Call it when a list begins, and give its answer to the result. That answers whether a route has gone. */
   willList(): (byCidr: ReadonlyMap<string, readonly Route[]>) => boolean {
-    const { nodes, targets, clock } = this.options;
-    const [tick, startedAt] = [++this.ticks, clock.now()];
+    const { nodes, targets, leader } = this;
+    const [tick, startedAt] = [++this.ticks, leader.clock.now()];
     return (byCidr) => {
       const routes = [...byCidr.values()].flat();
       let hasShrunk = false;
-      this.list = { tick, startedAt, endedAt: clock.now(), isEmpty: routes.every(isForeign) };
+      this.list = { tick, startedAt, endedAt: leader.clock.now(), isEmpty: routes.every(isForeign) };
       for (const cidr of new Set([...this.destinations.keys(), ...byCidr.keys()])) {
         const [destination, listed = []] = [this.destination(cidr), byCidr.get(cidr)];
         hasShrunk ||= listed.length < destination.routes.length;
@@ -113,15 +119,15 @@ export class RouteTable {
 
   ownershipOf({ node, isOptedOut }: NodeFacts): NodeOwnership {
     if (isOptedOut) return 'excluded';
-    if (!this.options.instances) return 'managed';
-    const history = this.options.memory.historyOf(node);
+    if (!this.instances) return 'managed';
+    const history = this.caches.memory.historyOf(node);
     if (!history) return 'unknown';
     return history.isUnmanaged ? 'excluded' : history.absentSince === undefined ? 'managed' : 'absent';
   }
 
   /** Undefined before the first list. */
   observe(cidr: string): RouteObservation | undefined {
-    const { nodes, instances, targets, settings, clock } = this.options;
+    const { nodes, instances, targets, settings, leader } = this;
     const { list } = this;
     if (!list) return undefined;
     const { routes = [], write, claimTick = 0, writeTick = 0 } = this.destinations.get(cidr) ?? {};
@@ -138,8 +144,8 @@ export class RouteTable {
         isCurrent: list.tick > Math.max(writeTick, claimTick),
         mustShowWrite: write !== undefined && this.mustShow(write),
       },
-      doubtMs: Math.min(LIST_LAG_MS, settings.routeReconciliationPeriodMs),
-      now: clock.now(),
+      doubtMs: Math.min(LIST_LAG_MS, this.periodMs),
+      now: leader.clock.now(),
       scope() {
         if (clusterCIDRs.length === 0) return 'unbounded';
         return clusterCIDRs.some((outer) => contains(outer, cidr)) ? 'inside' : 'outside';

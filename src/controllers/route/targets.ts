@@ -6,14 +6,6 @@ import type { NodeCaches } from '../instances/node-caches.js';
 import type { TargetStatus } from './observation.js';
 import type { RouteNodes } from './route-nodes.js';
 
-export interface TargetsOptions {
-  /** Undefined if the cloud has no instances. */
-  readonly lookups: Lookups | undefined;
-  readonly caches: NodeCaches;
-  readonly nodes: RouteNodes;
-  readonly clock: Clock;
-}
-
 /** What a machine is asked about by. One of the two may be empty. */
 type Identity = Pick<CloudNode, 'name' | 'providerID'>;
 
@@ -40,7 +32,13 @@ export class Targets {
   private readonly asking = new Map<string, Promise<void>>();
   private next: { readonly identities: Identity[]; readonly answered: Promise<void> } | undefined;
 
-  constructor(private readonly options: TargetsOptions) {}
+  constructor(
+    /** Undefined if the cloud has no instances. */
+    private readonly lookups: Lookups | undefined,
+    private readonly caches: NodeCaches,
+    private readonly nodes: RouteNodes,
+    private readonly clock: Clock,
+  ) {}
 
   statusOf(route: Route): TargetStatus | 'unasked' | 'unaskable' {
     const identity = this.identityOf(route);
@@ -60,13 +58,13 @@ export class Targets {
   }
 
   prune(): void {
-    const now = this.options.clock.now();
+    const now = this.clock.now();
     for (const [key, { answeredAt }] of this.statuses)
       if (now - answeredAt > KEPT_MS) this.statuses.delete(key);
   }
 
   private identityOf(route: Route): Identity | undefined {
-    const { lookups, nodes } = this.options;
+    const { lookups, nodes } = this;
     const known = nodes.departureAt(route)?.node;
     const identity = {
       name: known?.name ?? route.nodeName ?? '',
@@ -77,7 +75,7 @@ export class Targets {
 
   /** Some Nodes are asked about in the same way, because a cloud that cannot find machines by name finds none. */
   private async askAbout(identities: readonly Identity[]): Promise<void> {
-    const { lookups, caches, clock } = this.options;
+    const { lookups, caches, clock } = this;
     const { memory } = caches;
     this.next = undefined;
     const ours = caches.nodes
