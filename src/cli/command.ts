@@ -47,15 +47,15 @@ async function main(program: Program): Promise<number> {
     return prepareManager({ ...commandLine, program, createCloud, log });
   });
   // Nothing has been started yet, so a signal need not wait for a cloud that is slow to answer.
-  const manager = await unlessAborted(preparing, stop.signal).catch((error: unknown) => {
+  const run = await unlessAborted(preparing, stop.signal).catch((error: unknown) => {
     if (!stop.signal.aborted) throw error;
   });
-  if (!manager) return flags['dry-run'] ? 1 : 0;
+  if (!run) return flags['dry-run'] ? 1 : 0;
   if (!flags['dry-run']) greet();
   const inert = ignored.map((flag) => `--${flag}`).join(' ');
   if (inert !== '') log.warn(`These flags of Go managers have no effect here: ${inert}`);
   try {
-    await manager.run(stop);
+    await run(stop);
     // A report waits for a slow reader, such as a pager.
     if (flags['dry-run']) await flushed(process.stdout);
     return 0;

@@ -23,10 +23,6 @@ export interface ManagerSetup extends CommandLine {
   readonly log: Logger;
 }
 
-export interface Manager {
-  run(stop: AbortController): Promise<void>;
-}
-
 async function migrationConfig({ flags, lease }: CommandLine): Promise<MigrationConfig | undefined> {
   const path = flags['leader-migration-config'];
   if (!flags['enable-leader-migration']) {
@@ -63,8 +59,8 @@ function strayMetrics(registry: Prometheus.Registry): string[] {
   ];
 }
 
-/** Checks all flags and files, and makes the cloud. Nothing is sent to the API server before `run`. */
-export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
+/** Checks all flags and files, and makes the cloud. Nothing is sent to the API server before the result is called. */
+export async function prepareManager(setup: ManagerSetup): Promise<(stop: AbortController) => Promise<void>> {
   const { flags, lease, program, log } = setup;
   const { controllers = {}, nodePredicates = [] } = program;
   const settings = parseSettings({
@@ -138,5 +134,5 @@ export async function prepareManager(setup: ManagerSetup): Promise<Manager> {
     }
   }
 
-  return { run: flags['dry-run'] ? printDryRun : run };
+  return flags['dry-run'] ? printDryRun : run;
 }

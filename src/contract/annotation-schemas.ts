@@ -1,17 +1,8 @@
 import { z } from 'zod';
-import { parseDuration } from '../util/value-types.js';
+import { boolean, integer, oneOf, parseDuration } from '../util/value-types.js';
 import { type LabelTest, readLabelSelector } from './label-selector.js';
 
 type TextSchema<Output> = z.ZodType<Output, string>;
-
-const BOOLEANS = new Map([
-  ['1', true],
-  ['t', true],
-  ['true', true],
-  ['0', false],
-  ['f', false],
-  ['false', false],
-]);
 
 /** Go accepts units below a millisecond, and forms such as `.5s` and `1.s`. An annotation may use neither. */
 const TOO_FINE_OR_TERSE = /[nu]s|(?<!\d)\.|\.(?!\d)/;
@@ -39,10 +30,6 @@ function describeBounds(min: number | undefined, max: number | undefined, unit =
   return max === undefined ? '' : ` of at most ${max}${unit}`;
 }
 
-function within(value: number, min = -Infinity, max = Infinity): number | undefined {
-  return Number.isSafeInteger(value) && value >= min && value <= max ? value : undefined;
-}
-
 function readDuration(text: string): number {
   return TOO_FINE_OR_TERSE.test(text) ? NaN : Math.round(parseDuration(text) ?? NaN);
 }
@@ -57,12 +44,13 @@ function list(item: TextSchema<unknown> = z.string()): TextSchema<unknown[]> {
 export const annotation = {
   /** As Go spells them: true, t, 1, false, f, 0. */
   boolean(): TextSchema<boolean> {
-    return fromText('is not a boolean; write true or false', (text) => BOOLEANS.get(text.toLowerCase()));
+    return fromText('is not a boolean; write true or false', (text) => boolean.check(boolean.fromText(text)));
   },
 
   integer({ min, max }: { min?: number; max?: number } = {}): TextSchema<number> {
+    const type = integer(min, max);
     return fromText(`is not a whole number${describeBounds(min, max)}`, (text) =>
-      /^[+-]?\d+$/.test(text) ? within(Number(text), min, max) : undefined,
+      type.check(type.fromText(text)),
     );
   },
 
@@ -70,7 +58,9 @@ export const annotation = {
   duration({ minMs, maxMs }: { minMs?: number; maxMs?: number } = {}): TextSchema<number> {
     const [min, max] = [minMs, maxMs].map((bound) => (bound === undefined ? undefined : bound / 1000));
     return fromText(`is not a duration${describeBounds(min, max, 's')}; write it like 300s or 5m`, (text) =>
-      within(readDuration(text.toLowerCase().replace(/\s+(?=[a-z])|(?<=[a-z])\s+/g, '')), minMs, maxMs),
+      integer(minMs, maxMs).check(
+        readDuration(text.toLowerCase().replace(/\s+(?=[a-z])|(?<=[a-z])\s+/g, '')),
+      ),
     );
   },
 
@@ -100,8 +90,7 @@ export const annotation = {
 
   /** Gives the word as it is spelt in `words`. */
   enum<const Word extends string>(words: readonly Word[]): TextSchema<Word> {
-    return fromText(`is not one of ${words.join(', ')}`, (text) =>
-      words.find((word) => word.toLowerCase() === text.toLowerCase()),
-    );
+    const type = oneOf(...words);
+    return fromText(`is not one of ${words.join(', ')}`, (text) => type.check(text));
   },
 };

@@ -1,15 +1,10 @@
+import { isLabelKey, isLabelValue } from '../util/names.js';
+
 type Labels = Readonly<Record<string, string>>;
 export type LabelTest = (labels: Labels) => boolean;
 
-const NAME = /^[a-z\d](?:[\w.-]{0,61}[a-z\d])?$/i;
-const DOMAIN = /^(?=.{1,253}$)[a-z\d](?:[a-z\d-]*[a-z\d])?(?:\.[a-z\d](?:[a-z\d-]*[a-z\d])?)*$/;
 /** A run of text up to the next comma that is outside parentheses. */
 const REQUIREMENT = /(?:[^,(]|\([^)]*\)?)+/g;
-
-function isKey(key: string): boolean {
-  const [name = '', domain, ...rest] = key.split('/').reverse();
-  return NAME.test(name) && rest.length === 0 && (domain === undefined || DOMAIN.test(domain));
-}
 
 /** Reads what follows the key. The test gets undefined for a label that is not there. */
 function readCondition(text: string): ((value: string | undefined) => boolean) | undefined {
@@ -17,7 +12,7 @@ function readCondition(text: string): ((value: string | undefined) => boolean) |
   const [, operator = '', operand = ''] =
     /^(==?|!=|[<>])([^,]*)$/.exec(text) ?? /^(in|notin)\s*\((.*)\)$/is.exec(text) ?? [];
   const values = operand.split(',').map((value) => value.trim());
-  if (operator === '' || values.some((value) => value !== '' && !NAME.test(value))) return undefined;
+  if (operator === '' || !values.every(isLabelValue)) return undefined;
   if (operator === '<' || operator === '>') {
     if (!/^\d+$/.test(operand.trim())) return undefined;
     const bound = BigInt(operand);
@@ -31,7 +26,7 @@ function readCondition(text: string): ((value: string | undefined) => boolean) |
 function readRequirement(text: string): LabelTest | undefined {
   const [, not, key = '', rest = ''] = /^(!?)\s*([\w./-]*)\s*(.*)$/s.exec(text) ?? [];
   const condition = readCondition(rest);
-  if (!isKey(key) || !condition || (not && rest !== '')) return undefined;
+  if (!isLabelKey(key) || !condition || (not && rest !== '')) return undefined;
   return (labels) => condition(Object.hasOwn(labels, key) ? labels[key] : undefined) !== Boolean(not);
 }
 

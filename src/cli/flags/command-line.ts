@@ -2,11 +2,17 @@ import { CLOUD_CONTROLLERS, SERVICE_CONTROLLER } from '../../controllers/names.j
 import { nodeIsReady } from '../../controllers/service/nodes/node-predicates.js';
 import { CLOUD_SETTINGS, SETTINGS, type Settings, settingsConflict } from '../../controllers/settings.js';
 import { LEASE_SETTINGS, leaseConflict, type LeaseSettings } from '../../kube/lease/settings.js';
-import { type ConflictCheck, defaultOf, type SettingTable, type ValuesOf } from '../../util/settings.js';
+import {
+  type ConflictCheck,
+  defaultOf,
+  type Setting,
+  type SettingTable,
+  type ValuesOf,
+} from '../../util/settings.js';
 import { boolean, duration, integer, list, string } from '../../util/value-types.js';
 import type { FlagDefinitions, ManagerContext, Program } from '../options.js';
 import { UsageError } from '../usage-error.js';
-import { type Flag, type FlagTable, parseFlags } from './flag-parser.js';
+import { parseFlags } from './flag-parser.js';
 import { FLAG_SECTIONS, FLAGS, type Flags } from './flags.js';
 import { IGNORED_FLAGS, REFUSED_FLAGS } from './go-flags.js';
 
@@ -24,7 +30,7 @@ type Binary = Pick<Program, 'flags' | 'servicesOnly'>;
 
 const AUTHOR_TYPES = { string, boolean, integer: integer(), duration: duration(), list };
 
-const byFlag = (...tables: SettingTable[]): FlagTable =>
+const byFlag = (...tables: SettingTable[]): SettingTable =>
   Object.fromEntries(
     tables.flatMap((table) => Object.entries(table)).map(([key, setting]) => [setting.flag ?? key, setting]),
   );
@@ -34,8 +40,8 @@ function builtInSections({ servicesOnly }: Binary): Record<string, SettingTable>
 }
 
 /** An author may take over the name of a flag that has no effect in their binary. */
-function authorFlagTable(definitions: FlagDefinitions, builtIn: FlagTable): FlagTable {
-  const entries = Object.entries(definitions).map(([name, definition]): [string, Flag] => {
+function authorFlagTable(definitions: FlagDefinitions, builtIn: SettingTable): SettingTable {
+  const entries = Object.entries(definitions).map(([name, definition]): [string, Setting] => {
     const { type, description, default: fallback } = definition;
     if (!/^[a-z\d][a-z\d.-]+$/.test(name))
       throw new TypeError(`flags: name "${name}" in lower case, with hyphens and without the leading dashes`);
@@ -98,18 +104,17 @@ export function readCommandLine(args: readonly string[], binary: Binary = {}): C
   };
 }
 
-function describeFlag([name, flag]: [string, Flag]): string {
+function describeFlag([name, flag]: [string, Setting]): string {
   const fallback = flag.default && flag.default !== 'false' ? ` (default ${flag.default})` : '';
   return `  --${`${name} ${flag.type.label}`.trim()}${fallback}\n      ${flag.help}\n`;
 }
 
 export function helpText(program: Omit<Program, 'chooseCloud'>): string {
   const { name, servicesOnly, otherUsage, providerNames } = program;
-  const sections = Object.entries(builtInSections(program)).map(([title, table]): [string, FlagTable] => [
-    title,
-    byFlag(table),
-  ]);
-  sections.push([name, authorFlagTable(program.flags ?? {}, {})]);
+  const sections = [
+    ...Object.entries(builtInSections(program)),
+    [name, authorFlagTable(program.flags ?? {}, {})] as const,
+  ];
   const controllers = [
     ...(servicesOnly ? [SERVICE_CONTROLLER] : CLOUD_CONTROLLERS),
     ...Object.keys(program.controllers ?? {}),
@@ -123,7 +128,9 @@ export function helpText(program: Omit<Program, 'chooseCloud'>): string {
     `Controllers: ${controllers.join(', ')}\n`,
     ...sections
       .filter(([, table]) => Object.keys(table).length > 0)
-      .map(([title, table]) => `${title} flags:\n${Object.entries(table).map(describeFlag).join('')}`),
+      .map(
+        ([title, table]) => `${title} flags:\n${Object.entries(byFlag(table)).map(describeFlag).join('')}`,
+      ),
     'Flags of Go managers that mean nothing here, such as --profiling, are accepted with a warning.\n',
   ].join('\n');
 }

@@ -1,10 +1,6 @@
 import { nearestName, quote } from '../../contract/text.js';
-import type { Setting } from '../../util/settings.js';
+import type { SettingTable } from '../../util/settings.js';
 import { UsageError } from '../usage-error.js';
-
-export type Flag = Omit<Setting, 'flag'>;
-
-export type FlagTable = Readonly<Record<string, Flag>>;
 
 function splitFlag(argument: string): { name: string; text: string | undefined } {
   const level = /^-v(\d+)$/.exec(argument)?.[1];
@@ -15,7 +11,7 @@ function splitFlag(argument: string): { name: string; text: string | undefined }
   return { name, text: rest.length > 0 ? rest.join('=') : undefined };
 }
 
-function unknownFlag(name: string, table: FlagTable): UsageError {
+function unknownFlag(name: string, table: SettingTable): UsageError {
   const [first = '', ...rest] = name.slice(0, 100).split(/\s+/);
   const hint =
     rest.length > 0 && Object.hasOwn(table, first)
@@ -34,7 +30,7 @@ function takeValue(name: string, remaining: string[]): string {
 }
 
 /** Reads arguments in the syntax of Go's pflag. Gives the flags that were given, without defaults. */
-export function parseFlags(table: FlagTable, args: readonly string[]): Map<string, unknown> {
+export function parseFlags(table: SettingTable, args: readonly string[]): Map<string, unknown> {
   const given = new Map<string, unknown>();
   const remaining = args.map((argument) => argument.trim());
   let bareFlag: string | undefined;

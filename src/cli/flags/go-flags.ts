@@ -1,12 +1,12 @@
-import type { FlagTable } from './flag-parser.js';
+import type { SettingTable } from '../../util/settings.js';
 import { boolean, duration, integer, string, type ValueType } from '../../util/value-types.js';
 
-function all(type: ValueType<unknown>, names: readonly string[], help = ''): FlagTable {
+function all(type: ValueType<unknown>, names: readonly string[], help = ''): SettingTable {
   return Object.fromEntries(names.map((name) => [name, { type, help, default: '' }]));
 }
 
 /** Flags of Go managers that mean nothing here. They are accepted, so that a manifest keeps working. */
-export const IGNORED_FLAGS: FlagTable = {
+export const IGNORED_FLAGS: SettingTable = {
   ...all(boolean, [
     'add-dir-header',
     'allocate-node-cidrs',
@@ -78,7 +78,7 @@ export const IGNORED_FLAGS: FlagTable = {
 };
 
 /** Security settings that cannot be honoured. Going on without them would mislead the operator. */
-export const REFUSED_FLAGS: FlagTable = {
+export const REFUSED_FLAGS: SettingTable = {
   ...all(string, ['tls-sni-cert-key'], 'one certificate serves all names; give it with --tls-cert-file'),
   ...all(string, ['tls-curve-preferences'], 'the key exchanges are those of Node.js; remove the flag'),
   ...all(

@@ -1,4 +1,4 @@
-import { isLabelKey, isLabelValue } from '../../kube/labels.js';
+import { isLabelKey, isLabelValue } from '../../util/names.js';
 import type { Machine } from '../instances/answer.js';
 
 type Labels = Readonly<Record<string, string>>;

@@ -1,23 +1,20 @@
+import { DNS_LABEL, DNS_NAME } from '../../util/names.js';
 import { type ConflictCheck, readOptions, type ValuesOf } from '../../util/settings.js';
 import { duration, matching } from '../../util/value-types.js';
 
-const LABEL = '[a-z\\d](?:[a-z\\d-]*[a-z\\d])?';
 const period = duration(1, 24);
 
 /** Which Lease replicas compete for, and how fast. The defaults are those of Go managers. */
 export const LEASE_SETTINGS = {
   name: {
     flag: 'leader-elect-resource-name',
-    type: matching(
-      new RegExp(`^(?=.{1,253}$)${LABEL}(?:\\.${LABEL})*$`),
-      'a name of lower-case letters, digits, hyphens and dots',
-    ),
+    type: matching(DNS_NAME, 'a name of lower-case letters, digits, hyphens and dots'),
     default: 'cloud-controller-manager',
     help: 'The name of the Lease.',
   },
   namespace: {
     flag: 'leader-elect-resource-namespace',
-    type: matching(new RegExp(`^(?=.{1,63}$)${LABEL}$`), 'a name of lower-case letters, digits and hyphens'),
+    type: matching(DNS_LABEL, 'a name of lower-case letters, digits and hyphens'),
     default: 'kube-system',
     help: 'The namespace of the Lease, and of the migration Lease.',
   },

@@ -1,5 +1,5 @@
 import type { StoredNode } from '../../kube/node.js';
-import { isLabelKey, isLabelValue } from '../../kube/labels.js';
+import { isLabelKey, isLabelValue } from '../../util/names.js';
 import { invalid } from './service-rules.js';
 
 const hasRepeats = (keys: readonly string[]): boolean => new Set(keys).size < keys.length;

@@ -1,10 +1,9 @@
 import { isIP } from 'node:net';
 import type { V1LoadBalancerIngress } from '@kubernetes/client-node';
 import { z } from 'zod';
+import { DNS_NAME } from '../../../util/names.js';
 import { describeIssues } from '../../../util/validation.js';
 
-const LABEL = '[a-z\\d](?:[a-z\\d-]*[a-z\\d])?';
-const HOSTNAME = new RegExp(`^${LABEL}(?:\\.${LABEL})*$`);
 const MAX_ENTRIES = 100;
 
 const text = z.string().max(300, { abort: true }).nullish();
@@ -18,10 +17,7 @@ const entrySchema = z
         error: 'is an IP address; put it in ip',
         abort: true,
       })
-      .refine(
-        (name) => !name || (HOSTNAME.test(tidyHostname(name)) && tidyHostname(name).length <= 253),
-        'is not a DNS name',
-      ),
+      .refine((name) => !name || DNS_NAME.test(tidyHostname(name)), 'is not a DNS name'),
     ipMode: z.enum(['VIP', 'Proxy']).nullish(),
     ports: z
       .array(
