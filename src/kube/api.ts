@@ -76,6 +76,17 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
+/** Gives undefined if the request is refused with one of these statuses. */
+export function unlessRefused<Answer>(
+  request: Promise<Answer>,
+  ...statuses: number[]
+): Promise<Answer | undefined> {
+  return request.catch((error: unknown) => {
+    if (hasStatus(error, ...statuses)) return undefined;
+    throw error;
+  });
+}
+
 /**
  * One object as it is now, or undefined if there is none. It is read as a list of one: a role may lack `get`, no
  * webhook sees a list, and an empty list proves more than a 404, which a proxy may give.

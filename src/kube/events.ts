@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { type Clock, sleep } from '../util/clock.js';
 import { messageOf, publishable } from '../util/error-text.js';
 import type { Log } from '../util/log.js';
-import { ApiError, type ApiRequest, EVENTS, hasStatus, type KubeApi } from './api.js';
+import { ApiError, type ApiRequest, EVENTS, hasStatus, type KubeApi, unlessRefused } from './api.js';
 import { timestamp } from './stored.js';
 
 export interface ObjectReference {
@@ -191,9 +191,7 @@ export class EventRecorder {
       firstTimestamp: timestamp(series.firstAt),
       ...{ type, reason, message, ...progress },
     };
-    await request({ verb: 'create', body }).catch((error: unknown) => {
-      if (!hasStatus(error, 409)) throw error;
-    });
+    await unlessRefused(request({ verb: 'create', body }), 409);
     series.isStored = true;
   }
 

@@ -12,7 +12,7 @@ import type { LeaderContext } from '../../kernel/leader-context.js';
 import { type DryRunSection, type PreviewRow, previewSection } from '../../kernel/preview.js';
 import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
 import { DONE, type ReconcileQueue, type Result, WAITING } from '../../kernel/reconcile-queue.js';
-import { hasStatus, type KubeObject } from '../../kube/api.js';
+import { type KubeObject, unlessRefused } from '../../kube/api.js';
 import { keyOf, type Watch } from '../../kube/informer.js';
 import { describeError } from '../../util/error-text.js';
 import type { Turn } from '../../util/work-queue.js';
@@ -42,7 +42,7 @@ export class CustomController implements Controller {
   constructor(
     readonly name: string,
     private readonly definition: ControllerDefinition,
-    private readonly kernel: Kernel,
+    kernel: Kernel,
   ) {
     this.log = kernel.log.child({ controller: name });
     this.metrics = queueMetrics(kernel.metrics, name);
@@ -170,13 +170,9 @@ export class CustomController implements Controller {
       const [resource, { namespace, name }] = [resourceOf(place), place];
       // Without a name, the server would answer with a list.
       if (!name) throw new TypeError(`read: give the name of one of the ${resource.plural}`);
-      try {
-        const stored = await this.kernel.api.request({ verb: 'get', resource, namespace, name, signal });
-        return toClusterObject(stored as KubeObject, { resource });
-      } catch (error) {
-        if (hasStatus(error, 404)) return undefined;
-        throw error;
-      }
+      const answer = leader.reads.request({ verb: 'get', resource, namespace, name, signal });
+      const stored = await unlessRefused(answer as Promise<KubeObject>, 404);
+      return stored && toClusterObject(stored, { resource });
     };
     return {
       ...leader.context(signal, this.log.child({ key })),

@@ -1,5 +1,5 @@
 import type { CloudNode } from '../../contract/cloud.js';
-import { type ApiRequest, hasStatus, type KubeApi, NODES } from '../../kube/api.js';
+import { type ApiRequest, hasStatus, type KubeApi, NODES, unlessRefused } from '../../kube/api.js';
 import { readNode } from '../../kube/node-protobuf.js';
 import type { NodeAddress, StoredNode, Taint } from '../../kube/node.js';
 import type { NodeFacts, NodeView } from './node-facts.js';
@@ -36,12 +36,7 @@ export class NodeWriter {
 
   /** Answers whether it still exists. */
   async refresh({ name, uid }: CloudNode): Promise<boolean> {
-    try {
-      return (await this.send({ verb: 'get', name })).metadata.uid === uid;
-    } catch (error) {
-      if (hasStatus(error, 404)) return false;
-      throw error;
-    }
+    return (await unlessRefused(this.send({ verb: 'get', name }), 404))?.metadata.uid === uid;
   }
 
   patchStatus({ name, uid }: CloudNode, status: object): Promise<unknown> {

@@ -1,4 +1,4 @@
-import { type ApiRequest, hasStatus, type KubeApi, type Resource } from '../api.js';
+import { type ApiRequest, hasStatus, type KubeApi, type Resource, unlessRefused } from '../api.js';
 import type { Connection, ConnectionSource } from './credentials.js';
 
 const SERVICE_ACCOUNTS: Resource = { group: '', version: 'v1', plural: 'serviceaccounts' };
@@ -43,9 +43,7 @@ export class ServiceAccountConnections implements ConnectionSource {
     const request: ApiRequest = { ...base, name: this.account.name, subresource: 'token', body: { spec } };
     const answer = await this.issuer.request(request).catch(async (error: unknown) => {
       if (!hasStatus(error, 404)) throw error;
-      await this.issuer.request({ ...base, body: { metadata: this.account } }).catch((failure: unknown) => {
-        if (!hasStatus(failure, 409)) throw failure;
-      });
+      await unlessRefused(this.issuer.request({ ...base, body: { metadata: this.account } }), 409);
       return this.issuer.request(request);
     });
     return (answer as { status: { token: string } }).status.token;

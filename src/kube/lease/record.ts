@@ -1,4 +1,4 @@
-import { type ApiRequest, hasStatus, type KubeApi, type KubeObject, type Resource } from '../api.js';
+import { type ApiRequest, type KubeApi, type KubeObject, type Resource, unlessRefused } from '../api.js';
 
 export const LEASES: Resource = { group: 'coordination.k8s.io', version: 'v1', plural: 'leases' };
 
@@ -27,35 +27,21 @@ export class LeaseRecord {
     private readonly timeoutMs: number,
   ) {}
 
-  async read(signal?: AbortSignal): Promise<Lease | undefined> {
-    try {
-      return await this.send({ verb: 'get', name: this.place.name, signal });
-    } catch (error) {
-      if (hasStatus(error, 404)) return undefined;
-      throw error;
-    }
+  read(signal?: AbortSignal): Promise<Lease | undefined> {
+    return unlessRefused(this.send({ verb: 'get', name: this.place.name, signal }), 404);
   }
 
   /** Gives undefined if the stored Lease is no longer `previous`. Fields that others set are kept. */
-  async write(
-    previous: Lease | undefined,
-    spec: LeaseSpec,
-    signal?: AbortSignal,
-  ): Promise<Lease | undefined> {
+  write(previous: Lease | undefined, spec: LeaseSpec, signal?: AbortSignal): Promise<Lease | undefined> {
     const body = {
       apiVersion: 'coordination.k8s.io/v1',
       kind: 'Lease',
       metadata: previous ? { ...previous.metadata, managedFields: undefined } : this.place,
       spec: { ...previous?.spec, ...spec },
     };
-    try {
-      return await this.send(
-        previous ? { verb: 'update', name: this.place.name, body, signal } : { verb: 'create', body, signal },
-      );
-    } catch (error) {
-      if (hasStatus(error, 409) || (previous && hasStatus(error, 404))) return undefined;
-      throw error;
-    }
+    return previous
+      ? unlessRefused(this.send({ verb: 'update', name: this.place.name, body, signal }), 404, 409)
+      : unlessRefused(this.send({ verb: 'create', body, signal }), 409);
   }
 
   /** Reports each change after `from`, and undefined for a deletion. */
