@@ -17,14 +17,21 @@ type Values = number | Readonly<Record<string, number>>;
 export interface Reading {
   /** Counts `read` in until the signal aborts. */
   from(read: () => Values, until: AbortSignal): void;
-  /** These values of the label are shown as 0 while nothing else is known. */
-  declare(...labelValues: string[]): void;
 }
 
 export interface ReadingOptions {
   readonly label?: string;
+  /** These values of the label are shown as 0 while nothing else is known. */
+  readonly values?: readonly string[];
   /** Joins the values of several sources. Default: their sum. */
   readonly combine?: (first: number, second: number) => number;
+}
+
+/** How often each key occurs. */
+export function tally(keys: Iterable<string>): Record<string, number> {
+  const counts = new Map<string, number>();
+  for (const key of keys) counts.set(key, (counts.get(key) ?? 0) + 1);
+  return Object.fromEntries(counts);
 }
 
 const byRegistry = new WeakMap<RegistryLike, Metrics>();
@@ -60,9 +67,11 @@ export class Metrics {
     return this.registered(name, () => new Gauge({ name, help, labelNames, collect, registers: [] }));
   }
 
-  reading(name: string, help: string, { label, combine = (a, b) => a + b }: ReadingOptions = {}): Reading {
+  reading(name: string, help: string, options: ReadingOptions = {}): Reading {
+    const { label, values: known = label ? [] : [''], combine = (a, b) => a + b } = options;
     const sources = this.shared(`${name} sources`, () => new Set<() => Values>());
-    const declared = this.shared(`${name} labels`, () => new Set(label ? [] : ['']));
+    const declared = this.shared(`${name} labels`, () => new Set<string>());
+    for (const value of known) declared.add(value);
     this.gauge(name, help, label ? [label] : [], function collect() {
       const totals = new Map([...declared].map((key) => [key, 0]));
       for (const read of sources) {
@@ -79,7 +88,6 @@ export class Metrics {
         sources.add(read);
         whenAborted(until, () => sources.delete(read));
       },
-      declare: (...keys) => keys.forEach((key) => declared.add(key)),
     };
   }
 

@@ -30,19 +30,18 @@ export function queueMetrics(metrics: Metrics, name: string): QueueMetrics {
     metrics.shared(`${metricName} ${name}`, () => metric.zero({ name }));
     return metric.labels({ name });
   };
-  const label = 'name';
-  const depth = metrics.reading('workqueue_depth', 'Keys waiting in the queue.', { label });
+  const byName = { label: 'name', values: [name] };
+  const depth = metrics.reading('workqueue_depth', 'Keys waiting in the queue.', byName);
   const unfinished = metrics.reading(
     'workqueue_unfinished_work_seconds',
     'Time that all running work has taken so far.',
-    { label },
+    byName,
   );
   const longest = metrics.reading(
     'workqueue_longest_running_processor_seconds',
     'Time that the oldest running work has taken so far.',
-    { label, combine: Math.max },
+    { ...byName, combine: Math.max },
   );
-  for (const reading of [depth, unfinished, longest]) reading.declare(name);
   return {
     adds: counter('workqueue_adds_total', 'Keys added to the queue.'),
     retries: counter('workqueue_retries_total', 'Syncs that will be tried again.'),

@@ -4,6 +4,7 @@ import type { EventRecorder, ObjectReference, Occurrence } from '../kube/events.
 import { keyOf } from '../kube/informer.js';
 import { type Clock, whenAborted } from '../util/clock.js';
 import { publishable } from '../util/error-text.js';
+import { tally } from './metrics.js';
 
 /** Why something is not as it should be. The message names the way out. */
 export interface Problem<Cause extends string = string> {
@@ -78,9 +79,7 @@ export class Reporter {
   }
 
   holdsByCause(): Record<string, number> {
-    const counts: Record<string, number> = {};
-    for (const cause of this.causes.values()) counts[cause] = (counts[cause] ?? 0) + 1;
-    return counts;
+    return tally(this.causes.values());
   }
 
   private isNews(topic: string, message: string): boolean {

@@ -30,9 +30,8 @@ export class LifecycleMetrics {
     this.held = metrics.reading(
       'kube_ccm_nodes_held',
       'Nodes that are not Ready and cannot be deleted or tainted, by cause.',
-      { label: 'cause' },
+      { label: 'cause', values: HOLD_CAUSES },
     );
-    this.held.declare(...HOLD_CAUSES);
     this.passSeconds = metrics.histogram(
       'cloud_node_lifecycle_controller_monitor_nodes_duration_seconds',
       'Time that one pass over the Nodes that are not Ready took.',

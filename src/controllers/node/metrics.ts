@@ -1,5 +1,5 @@
 import type { Histogram } from 'prom-client';
-import type { Metrics, Reading } from '../../kernel/metrics.js';
+import { type Metrics, type Reading, tally } from '../../kernel/metrics.js';
 import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
 import type { NodeCaches } from '../instances/node-caches.js';
 import type { NodeFacts } from '../instances/node-facts.js';
@@ -31,11 +31,8 @@ export class NodeMetrics {
     this.uninitialized = metrics.reading(
       'kube_ccm_nodes_uninitialized',
       'Nodes that are not initialized yet, by cause.',
-      {
-        label: 'cause',
-      },
+      { label: 'cause', values: ['waiting', ...CAUSES] },
     );
-    this.uninitialized.declare('waiting', ...CAUSES);
     this.notFound = metrics.reading(
       'kube_ccm_ready_nodes_not_found',
       'Ready Nodes whose machine the cloud did not find when last asked.',
@@ -58,13 +55,8 @@ export class NodeMetrics {
       () => ours().filter(({ node, isReady }) => isReady && memory.isAbsent(node)).length,
       until,
     );
-    this.uninitialized.from(() => {
-      const counts: Record<string, number> = {};
-      for (const { node, isInitialized } of ours()) {
-        const cause = problemOf(node.name)?.cause ?? 'waiting';
-        if (!isInitialized) counts[cause] = (counts[cause] ?? 0) + 1;
-      }
-      return counts;
-    }, until);
+    const causeOf = ({ node, isInitialized }: NodeFacts): string[] =>
+      isInitialized ? [] : [problemOf(node.name)?.cause ?? 'waiting'];
+    this.uninitialized.from(() => tally(ours().flatMap(causeOf)), until);
   }
 }

@@ -1,11 +1,10 @@
 import type { Counter, Histogram } from 'prom-client';
 import { exponentialBuckets } from '../../util/commonjs.cjs';
-import { type Metrics, type Reading, SECONDS_BUCKETS } from '../../kernel/metrics.js';
+import { type Metrics, type Reading, SECONDS_BUCKETS, tally } from '../../kernel/metrics.js';
 import { type QueueMetrics, queueMetrics } from '../../kernel/queue-metrics.js';
 import type { Clock } from '../../util/clock.js';
 import type { Outcome } from '../../util/verdict.js';
 import type { Caches } from './cache/caches.js';
-import { tally } from './nodes/node-summaries.js';
 import { NODE_RULES } from './nodes/node-snapshot.js';
 import {
   conditionOf,
@@ -104,11 +103,8 @@ export class ServiceMetrics {
         this.set(errorRate.read());
       },
     );
-    const reading = (name: string, help: string, label?: string, values: readonly string[] = []): Reading => {
-      const made = metrics.reading(`kube_ccm_${name}`, help, { label });
-      made.declare(...values);
-      return made;
-    };
+    const reading = (name: string, help: string, label?: string, values?: readonly string[]): Reading =>
+      metrics.reading(`kube_ccm_${name}`, help, { label, values });
     this.gauges = {
       served: reading('services', 'Services that this replica serves.'),
       notReady: reading('services_not_ready', 'Services whose LoadBalancerReady condition is False.'),

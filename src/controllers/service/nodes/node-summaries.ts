@@ -1,5 +1,6 @@
 import type { LoadBalancerNode } from '../../../contract/contract.js';
 import { nodeAddress } from '../../../contract/helpers.js';
+import { tally } from '../../../kernel/metrics.js';
 import type { NodeCache } from './node-cache.js';
 import { isSameBackend, type Nodes } from './node-snapshot.js';
 
@@ -7,12 +8,6 @@ const NAMES_SHOWN = 3;
 const FILTERED = "the provider's filter for this Service leaves it out";
 
 export const countNodes = (count: number): string => `${count} ${count === 1 ? 'node' : 'nodes'}`;
-
-export function tally(keys: readonly string[]): Record<string, number> {
-  const counts = new Map<string, number>();
-  for (const key of keys) counts.set(key, (counts.get(key) ?? 0) + 1);
-  return Object.fromEntries(counts);
-}
 
 function firstFew(verb: string, nodes: Nodes, show = ({ name }: LoadBalancerNode): string => name): string[] {
   if (nodes.length === 0) return [];
