@@ -24,67 +24,48 @@ export interface SyncQueueOptions {
 }
 
 /** The loop of every controller: an event wakes a key, and the key is then queued or given a timer. */
-export class SyncQueue {
-  private readonly queue: WorkQueue;
+export class SyncQueue extends WorkQueue {
   private readonly timers: KeyedTimers;
 
   constructor(
-    private readonly options: SyncQueueOptions,
+    private readonly loop: SyncQueueOptions,
     private readonly leader: {
       readonly clock: Clock;
       readonly stopping: AbortSignal;
       readonly over: AbortSignal;
     },
   ) {
-    const wake = (key: string): void => this.wake(key);
     const { clock, stopping, over } = leader;
-    const { concurrency, metrics, throttle } = options;
-    this.timers = new KeyedTimers(clock, wake, stopping);
-    this.queue = new WorkQueue({
+    const { concurrency, metrics, throttle } = loop;
+    super({
       concurrency,
       clock,
       capacity: throttle && (() => throttle.capacity),
       work: (key, turn) => this.work(key, turn),
-      done: wake,
+      done: (key) => this.wake(key),
     });
-    throttle?.onWiden(() => this.queue.dispatchSoon());
-    metrics?.follow(this.queue, over);
-  }
-
-  get depth(): number {
-    return this.queue.depth;
-  }
-
-  isQueued(key: string): boolean {
-    return this.queue.isQueued(key);
-  }
-
-  isAtWork(key: string): boolean {
-    return this.queue.isLocked(key);
+    this.timers = new KeyedTimers(clock, (key) => this.wake(key), stopping);
+    throttle?.onWiden(() => this.dispatchSoon());
+    metrics?.follow(this, over);
   }
 
   wake(key: string): void {
-    if (this.leader.stopping.aborted || this.queue.isLocked(key)) return;
-    const due = this.options.due(key);
+    if (this.leader.stopping.aborted || this.isLocked(key)) return;
+    const due = this.loop.due(key);
     this.timers.set(key, typeof due === 'number' ? due : Infinity);
-    if (typeof due !== 'number' && this.queue.add(key, due)) this.options.metrics?.adds.inc();
-  }
-
-  /** Starts nothing more, and resolves when the running work has ended. */
-  close(): Promise<void> {
-    return this.queue.close();
+    if (typeof due !== 'number' && this.add(key, due)) this.loop.metrics?.adds.inc();
   }
 
   busyWith(): string[] {
-    const isMoving = this.queue.depth > 0 && this.options.throttle?.capacity !== 0;
+    const isMoving = this.depth > 0 && this.loop.throttle?.capacity !== 0;
     return [
-      ...this.queue.running().map(({ key }) => `a sync of ${key}`),
-      ...(isMoving ? [`${this.queue.depth} queued ${this.options.noun}`] : []),
+      ...this.running().map(({ key }) => `a sync of ${key}`),
+      ...(isMoving ? [`${this.depth} queued ${this.loop.noun}`] : []),
     ];
   }
 
   private async work(key: string, turn: Turn): Promise<void> {
-    const { metrics, work } = this.options;
+    const { metrics, work } = this.loop;
     const startedAt = this.leader.clock.now();
     metrics?.waitSeconds.observe(turn.waitedMs / 1000);
     await work(key, turn);

@@ -3,13 +3,12 @@ import type { LoadBalancerRequest } from '../../contract/contract.js';
 import type { DryRunSection } from '../../kernel/preview.js';
 import { publishable } from '../../util/error-text.js';
 import { formatTable } from '../../util/table.js';
-import { hasFinalizer } from './cache/ownership.js';
 import { ingressOf, type StoredService, toEndpointSlice, toService } from './cache/stored.js';
 import { emptyListHold, LEAVING_NODES } from './holds.js';
 import type { Parts } from './parts.js';
 import { readyCondition } from './status/conditions.js';
 import { requireFeatures } from './sync/features.js';
-import { type Facts, needsCleanup, type Tracked } from './tracked.js';
+import { type Facts, hasWantedFinalizer, needsCleanup, type Tracked } from './tracked.js';
 
 interface ServicePlan {
   /** `ensure` is for a provider that cannot tell what it would change. */
@@ -58,7 +57,7 @@ async function planService(tracked: Tracked, parts: DryRunParts): Promise<Servic
   const hold = emptyListHold(tracked, caches);
   if (hold) return { action: 'hold', reason: hold.message, changes: [] };
   const { service, wantedFinalizer = '' } = facts;
-  const changes = hasFinalizer(service, wantedFinalizer) ? [] : [`add the finalizer ${wantedFinalizer}`];
+  const changes = hasWantedFinalizer(facts) ? [] : [`add the finalizer ${wantedFinalizer}`];
   const warn = (reason: string, message: string): void =>
     void changes.push(publishable(`warning ${reason}: ${message}`));
   const ask = async (signal: AbortSignal): Promise<string[] | undefined> => {

@@ -1,4 +1,5 @@
 import type { Intent } from './cache/intent.js';
+import { hasFinalizer } from './cache/ownership.js';
 import { ingressOf, type StoredService } from './cache/stored.js';
 import type { Progress } from './sync/progress.js';
 
@@ -30,6 +31,9 @@ export function needsCleanup({ claims, wantedFinalizer }: Facts): boolean {
 export function concernsUs({ claims, wantedFinalizer }: Facts): boolean {
   return wantedFinalizer !== undefined || claims.size > 0;
 }
+
+export const hasWantedFinalizer = ({ service, wantedFinalizer = '' }: Facts): boolean =>
+  hasFinalizer(service, wantedFinalizer);
 
 /** What the controller remembers of one Service UID. All of it can be lost in a crash. */
 export interface Tracked {

@@ -11,7 +11,7 @@ import { Ownership } from './ownership.js';
 import { ServiceCache } from './service-cache.js';
 import { SERVICE_NAME_LABEL, SliceCache } from './slice-cache.js';
 
-export interface CacheListener {
+interface CacheListener {
   serviceChanged(key: string): void;
   nodesChanged(change: NodeChange): void;
 }

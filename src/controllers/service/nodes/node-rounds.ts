@@ -43,6 +43,7 @@ export class NodeRounds {
   }
 
   nodesChanged({ isReadyNewcomer }: NodeChange): void {
+    if (this.parts.leader.stopping.aborted) return;
     if (!this.window.isOpen) this.firstChangeAt = this.parts.clock.now();
     this.window.touch({ isUrgent: isReadyNewcomer });
     if (!this.round || this.parts.clock.now() >= this.round.youngUntil) return;

@@ -5,7 +5,7 @@ import { type Intent, intentOf, isSameIntent } from '../cache/intent.js';
 import { hasFinalizer } from '../cache/ownership.js';
 import type { ServiceCache } from '../cache/service-cache.js';
 import { ingressOf, type StoredService, versionOf } from '../cache/stored.js';
-import { needsCleanup, type Tracked } from '../tracked.js';
+import { hasWantedFinalizer, needsCleanup, type Tracked } from '../tracked.js';
 import { type DesiredStatus, readyCondition } from './conditions.js';
 import { claimChange, type Patch, releasePatch, statusChange } from './patches.js';
 import type { SlowWrites } from './slow-writes.js';
@@ -82,7 +82,7 @@ export class ServiceWriter {
       const wrote = await this.write(tracked, onSlow, () => this.statusPatch(tracked, desired()));
       if (wrote && ingressOf(tracked.facts.service).some(({ ip, ipMode }) => ip && !ipMode))
         this.serverDropsIpMode = true;
-      if (wrote && !this.isClaimed(tracked) && this.hasWantedFinalizer(tracked))
+      if (wrote && !this.isClaimed(tracked) && hasWantedFinalizer(tracked.facts))
         this.withoutRecord.add(tracked);
       return wrote;
     } catch (error) {
@@ -129,10 +129,6 @@ export class ServiceWriter {
         'the API server has an older version of the Service than before, as after a restore of etcd',
       );
     this.cache.overlay(tracked, fresh);
-  }
-
-  private hasWantedFinalizer({ facts }: Tracked): boolean {
-    return hasFinalizer(facts.service, facts.wantedFinalizer ?? '');
   }
 
   private claimChange(tracked: Tracked): object | undefined {

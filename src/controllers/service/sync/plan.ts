@@ -1,9 +1,8 @@
 import type { CloudProvider } from '../../../contract/contract.js';
 import { isSameIntent } from '../cache/intent.js';
-import { hasFinalizer } from '../cache/ownership.js';
 import { ingressOf } from '../cache/stored.js';
 import { readyCondition } from '../status/conditions.js';
-import { hasAddress, needsCleanup, type Tracked } from '../tracked.js';
+import { hasAddress, hasWantedFinalizer, needsCleanup, type Tracked } from '../tracked.js';
 import type { Call } from './attempt.js';
 
 export type Action = Call | { readonly kind: 'wait'; readonly until: number };
@@ -12,10 +11,11 @@ export type Action = Call | { readonly kind: 'wait'; readonly until: number };
 const MAX_UPDATE_FAILURES = 3;
 
 /** It was served before this run began, and nothing says that a user is waiting. */
-function looksServed({ facts: { service, wantedFinalizer = '', wasEdited } }: Tracked): boolean {
+function looksServed({ facts }: Tracked): boolean {
+  const { service, wasEdited } = facts;
   const { status, reason } = readyCondition(service) ?? {};
   const isUp = ingressOf(service).length > 0 && status !== 'False' && reason !== 'Updating';
-  return isUp && !wasEdited && hasFinalizer(service, wantedFinalizer);
+  return isUp && !wasEdited && hasWantedFinalizer(facts);
 }
 
 const isUsersChange = (action: Action): boolean =>

@@ -1,9 +1,7 @@
 import type { Due, SyncQueue } from '../../../kernel/sync-queue.js';
 import type { Priority, Turn } from '../../../util/work-queue.js';
-import type { CacheListener } from '../cache/caches.js';
 import { isSameIntent } from '../cache/intent.js';
 import { emptyListHold, LEAVING_NODES } from '../holds.js';
-import type { NodeChange } from '../nodes/node-cache.js';
 import { NodeRounds } from '../nodes/node-rounds.js';
 import type { Parts } from '../parts.js';
 import { ServiceWriter } from '../status/service-writer.js';
@@ -22,7 +20,7 @@ const JAM_WRITES = 4;
 const IDLE: Action = { kind: 'wait', until: Infinity };
 
 /** Asks the plan about each Service that may have changed, and starts its call once nothing stands in the way. */
-export class Scheduler implements CacheListener {
+export class Scheduler {
   private readonly status: StatusKeeper;
   private readonly queue: SyncQueue;
   private readonly nodeRounds: NodeRounds;
@@ -58,16 +56,15 @@ export class Scheduler implements CacheListener {
       this.areBackendsProved = true;
       wakeAll();
     });
-    caches.subscribe(this);
+    caches.subscribe({
+      serviceChanged: wake,
+      nodesChanged: (change) => this.nodeRounds.nodesChanged(change),
+    });
   }
 
   serviceChanged(key: string): void {
-    if (this.queue.isAtWork(key)) this.observe(key);
+    if (this.queue.isLocked(key)) this.observe(key);
     else this.queue.wake(key);
-  }
-
-  nodesChanged(change: NodeChange): void {
-    if (!this.parts.leader.stopping.aborted) this.nodeRounds.nodesChanged(change);
   }
 
   /** Brings the Service's clocks up to date. They run whether or not it has a worker. */
@@ -133,7 +130,7 @@ export class Scheduler implements CacheListener {
       return action.kind === 'wait' ? action.until : Infinity;
     }
     // It asks again, because an edit may have changed its keys.
-    if (this.locks.describeWait(key) && !this.locks.acquire(tracked, action)) return Infinity;
+    if (this.locks.describeWait(key) && !this.locks.acquireFor(tracked, action)) return Infinity;
     // Others wait for the keys that it was granted.
     return this.locks.holds(key) ? 'high' : PRIORITIES[action.cause];
   }
@@ -145,7 +142,7 @@ export class Scheduler implements CacheListener {
     const tracked = this.observe(key);
     const action = this.nextAction(tracked);
     if (tracked && action.kind !== 'wait') {
-      const ownKeys = this.locks.acquire(tracked, action);
+      const ownKeys = this.locks.acquireFor(tracked, action);
       if (!ownKeys) return;
       const held = { ownKeys, unlock: () => this.locks.release(key), freeSlot: turn.freeSlot };
       const outcome = await new Sync(this.parts, this.status, tracked, action, held).run();

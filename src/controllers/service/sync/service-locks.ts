@@ -28,37 +28,27 @@ export function ownKeysOf(provider: CloudProvider, service: StoredService): OwnK
 }
 
 /** Keeps apart the calls of Services that share one of the provider's `lockKeys`. */
-export class ServiceLocks {
-  private readonly locks: KeyLocks;
-
+export class ServiceLocks extends KeyLocks {
   constructor(
     private readonly provider: CloudProvider,
     onGrant: (key: string) => void,
   ) {
-    this.locks = new KeyLocks(onGrant);
-  }
-
-  holds(key: string): boolean {
-    return this.locks.holds(key);
+    super(onGrant);
   }
 
   /** Completes "Waiting for …". Undefined unless the Service waits. */
   describeWait(key: string): string | undefined {
-    const keys = this.locks.waitsFor(key);
+    const keys = this.waitsFor(key);
     if (keys?.includes(EVERY_KEY)) return 'the calls of all other Services that have a lock key';
     return keys && `other Services that share a lock key with it: ${keys.slice(0, 3).map(quote).join(', ')}`;
   }
 
   /** Undefined if the Service must wait. It is then woken when it has its keys. */
-  acquire(tracked: Tracked, call: Call): OwnKeys | undefined {
+  acquireFor(tracked: Tracked, call: Call): OwnKeys | undefined {
     const own = ownKeysOf(this.provider, tracked.facts.service);
     const keys = [...new Set([...own.keys, ...tracked.progress.lockKeys])];
     // A bad annotation must not stop a deletion, and it may hide which load balancer the call will touch.
     if (own.fault && keys.length === 0 && call.kind !== 'ensure') keys.push(EVERY_KEY);
-    return this.locks.acquire(tracked.key, keys, STRIDES[call.cause]) ? own : undefined;
-  }
-
-  release(key: string): void {
-    this.locks.release(key);
+    return this.acquire(tracked.key, keys, STRIDES[call.cause]) ? own : undefined;
   }
 }

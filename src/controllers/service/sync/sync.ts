@@ -3,14 +3,13 @@ import type { CloudCall } from '../../../kernel/cloud-calls.js';
 import { describeError } from '../../../util/error-text.js';
 import { type Outcome, type Verdict, verdictOn } from '../../../util/verdict.js';
 import { annotated, checkAnnotationPatch, type Intent, isSameIntent, withIntent } from '../cache/intent.js';
-import { hasFinalizer } from '../cache/ownership.js';
 import { ingressOf, type StoredService, toEndpointSlice, toService } from '../cache/stored.js';
 import type { Selection } from '../nodes/backends.js';
 import type { Parts } from '../parts.js';
 import type { DesiredStatus } from '../status/conditions.js';
 import { ServiceGoneError } from '../status/service-writer.js';
 import type { StatusKeeper } from '../status/status-keeper.js';
-import { needsCleanup, type Tracked } from '../tracked.js';
+import { hasWantedFinalizer, needsCleanup, type Tracked } from '../tracked.js';
 import { type Call, mayCreate } from './attempt.js';
 import { requireFeatures } from './features.js';
 import { checkStatus } from './ingress.js';
@@ -136,7 +135,7 @@ export class Sync {
       this.locks.unlock();
     });
     if (tracked.facts.wantedFinalizer !== wantedFinalizer || needsCleanup(tracked.facts)) return false;
-    if (!hasFinalizer(tracked.facts.service, wantedFinalizer))
+    if (!hasWantedFinalizer(tracked.facts))
       throw new Error(`the finalizer ${wantedFinalizer} was removed at once`);
     return this.mayGoOn();
   }
