@@ -140,7 +140,7 @@ export class LeaderContext {
     return new ReconcileQueue({ ...options, backoff }, this.clock, (inner) => this.queue(inner));
   }
 
-  /** The usual retry, for work whose turn a controller computes itself. `afterMs` is a wait that the cloud asked for. */
+  /** The usual retry, for work outside a ReconcileQueue. `afterMs` is a wait that the cloud asked for. */
   nextRetry(last: Retry | undefined, afterMs?: number): Retry {
     const { clock, settings, random } = this;
     return nextRetry(last, { now: clock.now(), policy: policyOf(settings), afterMs, random });
