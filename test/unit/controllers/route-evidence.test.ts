@@ -87,6 +87,18 @@ describe('a route whose Node has gone', () => {
     expect(stage.routes.table).toHaveLength(1);
   });
 
+  it("stays, and is reported, if its machine is not this cloud's", async () => {
+    const stage = await withOneNode();
+    await stage.join(1);
+    stage.machines.machines.get('n0')!.state = 'unmanaged';
+    await stage.remove('n0', 0);
+    await stage.advance(10 * MINUTE);
+    expect([stage.routes.table.map(({ cidr }) => cidr), await stage.held('alive')]).toEqual([
+      [A, rangeOf(0)],
+      1,
+    ]);
+  });
+
   it.for(['nodeName', 'providerID'] as const)(
     'goes within a minute if 30 machines went while the manager was down, by %s',
     async (by) => {
