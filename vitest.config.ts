@@ -3,9 +3,6 @@ import { defineConfig } from 'vitest/config';
 
 const source = (path: string): string => fileURLToPath(new URL(`./src/${path}`, import.meta.url));
 
-const PATIENCE = { testTimeout: 120_000, hookTimeout: 600_000 };
-const AWS_FILES = 'test/system/providers/aws/*.test.ts';
-
 export default defineConfig({
   resolve: {
     alias: [
@@ -39,25 +36,15 @@ export default defineConfig({
       {
         extends: true,
         test: {
-          ...PATIENCE,
-          name: 'aws',
-          include: [AWS_FILES],
-          // A file and its moto take turns, so two files fill two cores.
-          maxWorkers: 2,
-          sequence: { groupOrder: 1 },
-        },
-      },
-      {
-        extends: true,
-        test: {
-          ...PATIENCE,
           name: 'system',
           include: ['test/system/**/*.test.ts'],
-          exclude: [AWS_FILES, 'test/system/namespaces/**'],
+          exclude: ['test/system/namespaces/**'],
           globalSetup: 'test/support/build.ts',
-          // Each file starts servers of its own, and some assert on real time.
-          fileParallelism: false,
-          sequence: { groupOrder: 2 },
+          testTimeout: 120_000,
+          hookTimeout: 600_000,
+          // A file and its servers take turns, so two fill two cores. With more, tests on real time would starve.
+          maxWorkers: 2,
+          sequence: { groupOrder: 1 },
         },
       },
     ],

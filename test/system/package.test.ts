@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { startMockCloud } from '../../examples/rest-cloud/test/mock-cloud.js';
@@ -63,10 +63,13 @@ describe.skipIf(hasNoControlPlane)('installed outside the checkout', { timeout: 
 
   beforeAll(async () => {
     scratch = temporaryDirectory('package');
-    archive = join(
-      scratch.path,
-      (await npm(fromRoot(''), 'pack', '--pack-destination', scratch.path)).trim().split('\n').at(-1)!,
-    );
+    // Packing builds dist anew, and other tests are running from the checkout's.
+    const copy = join(scratch.path, 'checkout');
+    const leftOut = ['.git', 'dist', 'node_modules'].map(fromRoot);
+    cpSync(fromRoot(''), copy, { recursive: true, filter: (path) => !leftOut.includes(path) });
+    symlinkSync(fromRoot('node_modules'), join(copy, 'node_modules'));
+    const output = await npm(copy, 'pack', '--pack-destination', scratch.path);
+    archive = join(scratch.path, output.trim().split('\n').at(-1)!);
   });
   afterAll(() => scratch.remove());
 

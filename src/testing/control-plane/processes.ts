@@ -186,9 +186,9 @@ export async function waitFor<T>(
 const portsHandedOut = new Set<number>();
 
 /** Below the NodePort and ephemeral ranges, so no outgoing connection takes it while its server restarts. */
-export async function freePort(host = '127.0.0.1'): Promise<number> {
+export async function freePort(host = '127.0.0.1', lowest = 20_000, count = 10_000): Promise<number> {
   for (;;) {
-    const port = randomInt(20_000, 30_000);
+    const port = lowest + randomInt(count);
     if (portsHandedOut.has(port)) continue;
     portsHandedOut.add(port);
     const isFree = await new Promise<boolean>((resolve, reject) => {
