@@ -46,7 +46,9 @@ it('has the public declarations of the snapshot', async () => {
   const texts = [...reached].map((node) =>
     printer
       .printNode(ts.EmitHint.Unspecified, node, node.getSourceFile())
-      .replace(/^(export )?(declare )?/, ''),
+      .replace(/^(export )?(declare )?/, '')
+      // The order in an inferred union depends on what the compiler met first.
+      .replace(/"\w*"( \| "\w*")+/g, (union) => union.split(' | ').sort().join(' | ')),
   );
   await expect(`${[...lines, ...texts.sort()].join('\n\n')}\n`).toMatchFileSnapshot('../api.snapshot.txt');
 });
