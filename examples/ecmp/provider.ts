@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { createHash } from 'node:crypto';
+import { randomInt } from 'node:crypto';
 import { isIPv4 } from 'node:net';
 import { promisify } from 'node:util';
 import {
@@ -23,17 +23,21 @@ const PROTOCOL = '201';
 
 const hasAffinity = (service: Service): boolean => service.spec.sessionAffinity === 'ClientIP';
 
+/** A route has no health check, so it follows the pods where one node's failure would be total. */
+const followsPods = (service: Service): boolean =>
+  service.spec.externalTrafficPolicy === 'Local' || hasAffinity(service);
+
 /** kube-proxy enforces the ranges. It reads only the field, and admits everyone if none is of its family. */
-function checkSourceRanges(service: Service): void {
-  const isOpen = sourceRanges(service).includes('0.0.0.0/0');
-  const isEnforced = service.spec.loadBalancerSourceRanges?.some((range) => !range.includes(':'));
-  if (!isOpen && !isEnforced)
-    throw new InvalidServiceError('source ranges need an IPv4 range in spec.loadBalancerSourceRanges');
+function areRangesEnforced(service: Service): boolean {
+  const hasIPv4Range = service.spec.loadBalancerSourceRanges?.some((range) => !range.includes(':'));
+  return hasIPv4Range || sourceRanges(service).includes('0.0.0.0/0');
 }
 
-/** The addresses of the nodes that get the Service's packets. */
-function nextHops({ service, nodes, endpointSlices = [] }: LoadBalancerRequest): string[] {
-  const endpoints = endpointSlices.flatMap((slice) => slice.endpoints ?? []);
+/** The addresses of the nodes that get the Service's packets. `current` is the one that gets them all now. */
+function nextHops({ service, nodes, endpointSlices }: LoadBalancerRequest, current?: string): string[] {
+  if (!areRangesEnforced(service)) return [];
+  if (followsPods(service) && !endpointSlices) throw new Error('the role must allow listing EndpointSlices');
+  const endpoints = endpointSlices?.flatMap((slice) => slice.endpoints ?? []) ?? [];
   const addressesOf = (chosen: typeof nodes): string[] => chosen.flatMap((node) => nodeAddress(node) ?? []);
   const withPodThatIs = (condition: 'ready' | 'serving'): string[] => {
     const pods = endpoints.filter(({ conditions }) => conditions?.[condition] !== false);
@@ -43,12 +47,16 @@ function nextHops({ service, nodes, endpointSlices = [] }: LoadBalancerRequest):
   // A terminating pod is better than none. With no pod at all, kube-proxy on any node refuses the client.
   const choices = [withPodThatIs('ready'), withPodThatIs('serving'), addressesOf(nodes)];
   const hops = choices.find((choice) => choice.length > 0) ?? [];
-  if (!hasAffinity(service)) return hops;
+  if (!hasAffinity(service) || hops.length === 0) return hops;
+  // Each kube-proxy remembers only its own clients, so one node gets them all, for as long as it can.
+  return current && hops.includes(current) ? [current] : hops.splice(randomInt(hops.length), 1);
+}
 
-  // Each kube-proxy remembers only its own clients, so one node gets them all. It stays as others come and go.
-  const rank = (hop: string): string =>
-    createHash('sha256').update(service.metadata.uid).update(hop).digest('hex');
-  return hops.sort((a, b) => rank(a).localeCompare(rank(b))).slice(0, 1);
+/** Our routes by address. One with a single next hop has that as its value. */
+async function listRoutes(): Promise<Map<string, string | undefined>> {
+  const { stdout } = await run('ip', ['-json', 'route', 'show', 'proto', PROTOCOL]);
+  const routes = JSON.parse(stdout) as { dst: string; gateway?: string }[];
+  return new Map(routes.map(({ dst, gateway }) => [dst, gateway]));
 }
 
 /** Unlike `del`, `flush` succeeds when there is no such route. */
@@ -70,6 +78,8 @@ export class EcmpProvider implements CloudProvider {
     'sctp',
     'mixedProtocols',
   ] as const;
+  /** kube-proxy follows the Service as it is, also when that is refused. */
+  readonly updatesDuringFailure = true;
   /** By UID. */
   private readonly addresses = new Map<string, string>();
   private context?: ProviderContext;
@@ -82,29 +92,42 @@ export class EcmpProvider implements CloudProvider {
   /** The Services' status is the only record, so a route that no Service shows is left from a crash. */
   async initialize(context: ProviderContext): Promise<void> {
     this.context = context;
+    const strays = await listRoutes();
     for (const { metadata, status } of context.services()) {
-      const address = status?.loadBalancer?.ingress?.[0]?.ip;
-      if (address && this.pool.includes(address)) this.addresses.set(metadata.uid, address);
+      const address = status?.loadBalancer?.ingress?.[0]?.ip ?? '';
+      if (strays.delete(address) || this.pool.includes(address)) this.addresses.set(metadata.uid, address);
     }
-    for (const address of this.freeAddresses()) await removeRoute(address);
+    for (const address of strays.keys()) await removeRoute(address);
   }
 
-  /** A route has no health check, so it follows the pods where one node's failure would be total. */
-  wantsEndpointSlices(service: Service): boolean {
-    return service.spec.externalTrafficPolicy === 'Local' || hasAffinity(service);
+  /** `true` would say that the nodes do not matter. */
+  wantsEndpointSlices(service: Service): 'optional' | false {
+    return followsPods(service) && 'optional';
   }
 
   async ensureLoadBalancer(request: LoadBalancerRequest): Promise<LoadBalancerStatus> {
-    const { service, signal } = request;
-    checkSourceRanges(service);
+    const { service, events } = request;
+    if (!areRangesEnforced(service)) {
+      // A route that stayed would admit everyone.
+      await this.updateLoadBalancer(request);
+      throw new InvalidServiceError('source ranges need an IPv4 range in spec.loadBalancerSourceRanges');
+    }
     const ip = this.addresses.get(service.metadata.uid) ?? this.freeAddresses()[0];
     if (!ip) throw new Error('all addresses are in use');
+    if (!this.pool.includes(ip))
+      events.warning('AddressOutsidePool', `${ip} is not in --addresses; create the Service anew to move it`);
     this.addresses.set(service.metadata.uid, ip);
+    await this.updateLoadBalancer(request);
+    return { ingress: [{ ip, ipMode: 'VIP' }] };
+  }
 
-    const hops = nextHops(request).flatMap((address) => ['nexthop', 'via', address]);
+  async updateLoadBalancer(request: LoadBalancerRequest): Promise<void> {
+    const { service, signal } = request;
+    const ip = this.addresses.get(service.metadata.uid);
+    if (!ip) return;
+    const hops = nextHops(request, (await listRoutes()).get(ip)).flatMap((hop) => ['nexthop', 'via', hop]);
     const type = hops.length > 0 ? 'unicast' : 'unreachable';
     await run('ip', ['route', 'replace', type, `${ip}/32`, 'proto', PROTOCOL, ...hops], { signal });
-    return { ingress: [{ ip, ipMode: 'VIP' }] };
   }
 
   async ensureLoadBalancerDeleted({ service }: ServiceRequest): Promise<void> {
@@ -114,9 +137,8 @@ export class EcmpProvider implements CloudProvider {
   }
 
   /** Linux drops a route when its link is set down, and never brings it back. */
-  async resyncLostRoutes(signal: AbortSignal): Promise<void> {
-    const { stdout } = await run('ip', ['-json', 'route', 'show', 'proto', PROTOCOL], { signal });
-    const routed = new Set((JSON.parse(stdout) as { dst: string }[]).map(({ dst }) => dst));
+  async resyncLostRoutes(): Promise<void> {
+    const routed = await listRoutes();
     for (const service of this.context?.services() ?? []) {
       const address = this.addresses.get(service.metadata.uid);
       if (address && !routed.has(address)) this.context?.resync(service);
@@ -134,7 +156,7 @@ export function createCloud(pool: readonly string[]): Cloud {
   const repair = defineController({
     watches: {},
     periodMs: 10_000,
-    reconcile: ({ signal }) => provider.resyncLostRoutes(signal),
+    reconcile: () => provider.resyncLostRoutes(),
   });
   return { loadBalancers: provider, controllers: { 'route-repair': repair } };
 }

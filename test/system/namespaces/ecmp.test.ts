@@ -1,5 +1,5 @@
 import type { V1EndpointConditions, V1ServiceSpec } from '@kubernetes/client-node';
-import { beforeAll, beforeEach, expect, it } from 'vitest';
+import { beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { createCloud } from '../../../examples/ecmp/provider.js';
 import { buildEndpointSlice, buildNode, buildService, startHarness } from '../../../src/testing/index.js';
 import { run } from '../../support/processes.js';
@@ -61,25 +61,54 @@ it('sends Local traffic to ready pods, else to terminating ones, else to any nod
 
 it('keeps a Service with affinity on one node, for as long as that node has a ready pod', async () => {
   const { hopsWithPods } = await serve({ sessionAffinity: 'ClientIP' });
-  const all = { a: READY, b: READY, c: READY };
-  const chosen = await hopsWithPods(all);
-  expect(chosen).toHaveLength(1);
-  for (const name of Object.keys(all)) {
-    const without = await hopsWithPods({ ...all, [name]: STARTING });
-    expect(without).toEqual(name === chosen[0] ? [expect.not.stringMatching(name)] : chosen);
+  for (const name of Object.keys(NODES)) {
+    expect(await hopsWithPods({ [name]: READY })).toEqual([name]);
+    expect(await hopsWithPods({ a: READY, b: READY, c: READY })).toEqual([name]);
   }
 });
 
-it.each([
+describe.each([
   ['only in the annotation', {}, { 'service.beta.kubernetes.io/load-balancer-source-ranges': '10.0.0.0/8' }],
   ['all IPv6', { loadBalancerSourceRanges: ['2001:db8::/32'] }, {}],
-])(
-  'refuses source ranges that kube-proxy would ignore, because they are %s',
-  async (_, spec, annotations) => {
+])('source ranges that kube-proxy would ignore, because they are %s,', (_, spec, annotations) => {
+  it('are refused', async () => {
     const { harness } = await serve(spec, annotations);
     expect([harness.condition('web')?.reason, await hops()]).toEqual(['Invalid', []]);
-  },
-);
+  });
+
+  it('close a Service that was served, also after the nodes change', async () => {
+    const { harness, service } = await serve({ loadBalancerSourceRanges: ['10.0.0.0/8'] });
+    const edited = buildService({ spec, annotations });
+    edited.metadata.uid = service.metadata.uid;
+    for (const object of [edited, buildNode({ name: 'd', address: '10.200.0.14' })]) {
+      harness.apply(object);
+      await harness.advance(15_000);
+      expect([harness.condition('web')?.reason, await hops()]).toEqual(['Invalid', []]);
+    }
+  });
+});
+
+it('keeps the route of a Local Service while no Node is listed', async () => {
+  const { harness, hopsWithPods } = await serve({ externalTrafficPolicy: 'Local' });
+  await hopsWithPods({ a: READY });
+  const whileDown = () => harness.delete(...Object.keys(NODES).map((name) => buildNode({ name })));
+  await harness.restart({ cloud: createCloud(POOL), whileDown });
+  await harness.advance(15_000);
+  expect(await hops()).toEqual(['a']);
+});
+
+it('serves an address that has left the pool, with a Warning, and removes its route with the Service', async () => {
+  const { harness, service } = await serve();
+  await harness.restart({ cloud: createCloud(POOL.slice(1)) });
+  await harness.settle();
+  expect([harness.ingress('web')[0]?.ip, harness.degraded('web')?.reason]).toEqual([
+    POOL[0],
+    'AddressOutsidePool',
+  ]);
+  harness.delete(service);
+  await harness.settle();
+  expect(await ip('route show proto 201')).toBe('');
+});
 
 it('keeps its addresses over a restart, and removes only its own stray routes', async () => {
   const { harness } = await serve({ loadBalancerSourceRanges: ['10.0.0.0/8'] });
