@@ -53,8 +53,8 @@ function nextHops({ service, nodes, endpointSlices }: LoadBalancerRequest, curre
 }
 
 /** Our routes by address. One with a single next hop has that as its value. */
-async function listRoutes(): Promise<Map<string, string | undefined>> {
-  const { stdout } = await run('ip', ['-json', 'route', 'show', 'proto', PROTOCOL]);
+async function listRoutes(signal: AbortSignal): Promise<Map<string, string | undefined>> {
+  const { stdout } = await run('ip', ['-json', 'route', 'show', 'proto', PROTOCOL], { signal });
   const routes = JSON.parse(stdout) as { dst: string; gateway?: string }[];
   return new Map(routes.map(({ dst, gateway }) => [dst, gateway]));
 }
@@ -92,7 +92,7 @@ export class EcmpProvider implements CloudProvider {
   /** The Services' status is the only record, so a route that no Service shows is left from a crash. */
   async initialize(context: ProviderContext): Promise<void> {
     this.context = context;
-    const strays = await listRoutes();
+    const strays = await listRoutes(context.signal);
     for (const { metadata, status } of context.services()) {
       const address = status?.loadBalancer?.ingress?.[0]?.ip ?? '';
       if (strays.delete(address) || this.pool.includes(address)) this.addresses.set(metadata.uid, address);
@@ -125,7 +125,8 @@ export class EcmpProvider implements CloudProvider {
     const { service, signal } = request;
     const ip = this.addresses.get(service.metadata.uid);
     if (!ip) return;
-    const hops = nextHops(request, (await listRoutes()).get(ip)).flatMap((hop) => ['nexthop', 'via', hop]);
+    const current = hasAffinity(service) ? (await listRoutes(signal)).get(ip) : undefined;
+    const hops = nextHops(request, current).flatMap((hop) => ['nexthop', 'via', hop]);
     const type = hops.length > 0 ? 'unicast' : 'unreachable';
     await run('ip', ['route', 'replace', type, `${ip}/32`, 'proto', PROTOCOL, ...hops], { signal });
   }
@@ -137,8 +138,8 @@ export class EcmpProvider implements CloudProvider {
   }
 
   /** Linux drops a route when its link is set down, and never brings it back. */
-  async resyncLostRoutes(): Promise<void> {
-    const routed = await listRoutes();
+  async resyncLostRoutes(signal: AbortSignal): Promise<void> {
+    const routed = await listRoutes(signal);
     for (const service of this.context?.services() ?? []) {
       const address = this.addresses.get(service.metadata.uid);
       if (address && !routed.has(address)) this.context?.resync(service);
@@ -156,7 +157,7 @@ export function createCloud(pool: readonly string[]): Cloud {
   const repair = defineController({
     watches: {},
     periodMs: 10_000,
-    reconcile: () => provider.resyncLostRoutes(),
+    reconcile: ({ signal }) => provider.resyncLostRoutes(signal),
   });
   return { loadBalancers: provider, controllers: { 'route-repair': repair } };
 }
