@@ -28,8 +28,8 @@ export function judgeUnclaimed(route: Route, observed: RouteObservation): Unclai
   if (route.blackhole) return judged({ isPositive: true, remainingMs: 0 });
   const target = observed.targetOf(route);
   const departure = observed.departureAt(route);
-  const isForeign = typeof target === 'object' && target.answer.state === 'unmanaged';
-  if (departure?.isWatched && !isForeign) {
+  const isUnmanaged = typeof target === 'object' && target.answer.state === 'unmanaged';
+  if (departure?.isWatched && !isUnmanaged) {
     const dueAt = departure.goneAt + WAIT_MS;
     const isAnswered = typeof target === 'object' && target.askedAt >= departure.goneAt;
     const evidence = { isPositive: isAnswered && isGone(target), remainingMs: dueAt - now };
